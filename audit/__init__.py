@@ -1,0 +1,1 @@
+"""What the objects of a cluster mean for who may touch its devices."""

@@ -1,0 +1,155 @@
+"""What each subject may do to devices: the seven capabilities, from RBAC."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import product
+from typing import NamedTuple
+
+from audit.grants import BINDING, DRIVER, STATUS, WRITE_VERBS, Capability, Grant, Path, sorted_paths
+from audit.rbac import Permission, Rbac, name_matches
+from audit.subjects import can_be_node_bound
+from claims import kinds
+from claims.kinds import DRA_GROUP, Kind
+from claims.refs import Ref
+from claims.state import ClusterState
+
+NODE_VERB_PREFIXES = {"any": "arbitrary-node:", "own": "associated-node:"}
+
+# What must be listed whole, beside RBAC, before a capability is known to be gone.
+DEPENDS_ON: dict[Capability, tuple[Kind, ...]] = {
+    Capability.ADMIN_ACCESS: (kinds.NAMESPACES,),
+    Capability.ADMIN_USE: (kinds.CLAIMS, kinds.CLAIM_TEMPLATES),
+}
+
+_LABEL_ROUTES = (*product(("namespaces", "namespaces/status"), WRITE_VERBS), ("namespaces/finalize", "update"))
+_NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_DRIVER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", re.IGNORECASE)
+
+
+def is_driver_name(name: str) -> bool:
+    return bool(_DRIVER_NAME.fullmatch(name))
+
+
+class _Scope(NamedTuple):
+    capability: Capability
+    namespace: str
+    driver: str | None = None
+    nodes: str | None = None
+
+
+class _Right(NamedTuple):
+    """One verb, allowed in one scope, by one path or by the two halves of a permission."""
+
+    scope: _Scope
+    verb: str
+    paths: tuple[Path, ...]
+    names: tuple[str, ...] | None = None
+
+
+def grants_of(subject: Ref, rbac: Rbac, state: ClusterState) -> list[Grant]:
+    finder = _Finder(subject, rbac, state)
+    rights = [*finder.status(), *finder.slices(), *finder.admin(), *finder.labels()]
+    return _merge(subject, rights)
+
+
+class _Finder:
+    def __init__(self, subject: Ref, rbac: Rbac, state: ClusterState) -> None:
+        self.subject, self.rbac, self.state = subject, rbac, state
+
+    def _allowing(self, verb: str, group: str, resource: str) -> Iterator[tuple[Permission, Path]]:
+        for permission in self.rbac.permissions(self.subject, verb, group, resource):
+            yield permission, Path.of(self.subject, permission, resource)
+
+    def status(self) -> Iterator[_Right]:
+        for verb in WRITE_VERBS:
+            for permission, path in self._allowing(verb, DRA_GROUP, STATUS):
+                written = permission.rule.resource_names
+                claims = tuple(name for name in written if name not in ("", "*")) if written else None
+                if claims == ():
+                    continue
+                yield _Right(_Scope(Capability.CLAIM_STATUS, permission.namespace), verb, (path,), claims)
+                for scope, second_half in self._second_halves(verb, permission.namespace):
+                    yield _Right(scope, verb, (path, second_half), claims)
+
+    def _second_halves(self, verb: str, status_namespace: str) -> Iterator[tuple[_Scope, Path]]:
+        for permission, path in self._allowing(verb, DRA_GROUP, BINDING):
+            # The server asks for this one with no namespace and no name.
+            if permission.namespace == "*" and name_matches(permission.rule, ""):
+                yield _Scope(Capability.BINDING, status_namespace), path
+        for nodes, prefix in NODE_VERB_PREFIXES.items():
+            if nodes == "own" and not can_be_node_bound(self.subject):
+                continue
+            for permission, path in self._allowing(prefix + verb, DRA_GROUP, DRIVER):
+                if namespace := _overlap(status_namespace, permission.namespace):
+                    named = permission.rule.resource_names
+                    for driver in filter(is_driver_name, named) if named else ("*",):
+                        yield _Scope(Capability.DEVICE_STATUS, namespace, driver, nodes), path
+
+    def slices(self) -> Iterator[_Right]:
+        scope, existing = _Scope(Capability.SLICES, "*"), self.state.records[kinds.SLICES]
+        for verb in ("create", *WRITE_VERBS):
+            for permission, path in self._allowing(verb, DRA_GROUP, "resourceslices"):
+                if permission.namespace != "*":
+                    continue
+                if name_matches(permission.rule, ""):
+                    yield _Right(scope, verb, (path,))
+                elif verb != "create" and (names := [n for n in permission.rule.resource_names if ("", n) in existing]):
+                    yield _Right(scope, verb, (path,), tuple(names))
+
+    def admin(self) -> Iterator[_Right]:
+        for resource in ("resourceclaims", "resourceclaimtemplates"):
+            yield from self._creating(Capability.ADMIN_ACCESS, DRA_GROUP, resource, self.state.admin_namespaces)
+        yield from self._creating(Capability.ADMIN_USE, "", "pods", self.state.namespaces_with_admin_claims)
+
+    def _creating(self, capability: Capability, group: str, resource: str, where: frozenset[str]) -> Iterator[_Right]:
+        for permission, path in self._allowing("create", group, resource) if where else ():
+            if name_matches(permission.rule, ""):
+                for namespace in where if permission.namespace == "*" else where & {permission.namespace}:
+                    yield _Right(_Scope(capability, namespace), "create", (path,))
+
+    def labels(self) -> Iterator[_Right]:
+        """A request on a namespace is authorised inside that namespace, so a RoleBinding can allow it."""
+        for resource, verb in _LABEL_ROUTES:
+            for permission, path in self._allowing(verb, "", resource):
+                named = permission.rule.resource_names
+                for name in filter(_NAMESPACE_NAME.fullmatch, named) if named else ("*",):
+                    if namespace := _overlap(permission.namespace, name):
+                        yield _Right(_Scope(Capability.LABEL_NAMESPACE, namespace), verb, (path,))
+
+
+def _overlap(one: str, other: str) -> str | None:
+    if one == "*":
+        return other
+    return one if other in ("*", one) else None
+
+
+def _merge(subject: Ref, rights: list[_Right]) -> list[Grant]:
+    """A row for each scope, split only where its verbs reach different names."""
+    by_verb: dict[tuple[_Scope, str], list[_Right]] = defaultdict(list)
+    for right in rights:
+        by_verb[right.scope, right.verb].append(right)
+    verbs: dict[tuple[_Scope, tuple[str, ...] | None], list[str]] = defaultdict(list)
+    paths: dict[tuple[_Scope, tuple[str, ...] | None], set[Path]] = defaultdict(set)
+    for (scope, verb), allowing in by_verb.items():
+        if scope.nodes == "own" and (scope._replace(nodes="any"), verb) in by_verb:
+            continue
+        limits = [right.names for right in allowing]
+        names = None if None in limits else tuple(sorted({name for limit in limits for name in limit or ()}))
+        verbs[scope, names].append(verb)
+        paths[scope, names].update(path for right in allowing for path in right.paths)
+    grants = (
+        Grant(
+            subject,
+            s.capability,
+            s.driver,
+            s.namespace,
+            s.nodes,
+            names,
+            tuple(sorted(v)),
+            sorted_paths(paths[s, names]),
+        )
+        for (s, names), v in verbs.items()
+    )
+    order = list(Capability)
+    return sorted(grants, key=lambda g: (order.index(g.capability), g.driver, g.namespace, g.nodes, g.names or ()))

@@ -1,0 +1,102 @@
+"""Which account is which driver. Kubernetes records that nowhere, so every answer carries its evidence."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from audit.access import is_driver_name
+from audit.grants import DRIVER, Capability, Grant
+from claims import kinds
+from claims.objects import Claim, DeviceClass, Record, Slice, Workload
+from claims.refs import Ref
+from claims.state import ClusterState
+
+# A change of attribution is trusted only when these were listed whole.
+EVIDENCE_KINDS = (*kinds.WORKLOADS, kinds.SERVICE_ACCOUNTS, kinds.DEVICE_CLASSES)
+
+
+class Clue(NamedTuple):
+    driver: str
+    source: str
+    detail: str
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict()
+
+
+class Attributor:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        classes = list(state.all(DeviceClass, kinds.DEVICE_CLASSES))
+        named = {
+            *(driver for device_class in classes for driver in device_class.drivers),
+            *(piece.driver for piece in state.all(Slice, kinds.SLICES)),
+            *(device.driver for claim in state.all(Claim, kinds.CLAIMS) for device in claim.devices),
+        }
+        self.published = set(filter(is_driver_name, named))
+        self._drivers_by_origin: dict[str, set[str]] = defaultdict(set)
+        for device_class in classes:
+            for origin in self._origins(device_class):
+                self._drivers_by_origin[origin].update(self.published.intersection(device_class.drivers))
+
+    def clues(self, subject: Ref, grants: list[Grant]) -> list[Clue]:
+        """Strongest first."""
+        writes = [grant for grant in grants if grant.capability in (Capability.CLAIM_STATUS, Capability.SLICES)]
+        if not writes:
+            return []  # DRIVER_NAME on an account that writes nothing is a database driver, for all we know
+        users = map(self._state.get, sorted(self._state.account_users.get(subject, ())))
+        workloads = [user for user in users if isinstance(user, Workload)]
+        clues = [*self._from_grants(grants), *self._from_workloads(workloads)]
+        # An operator that may write everything can share a release with a driver without being one.
+        if any(not path.by_wildcard for grant in writes for path in grant.paths if path.direct) or any(
+            workload.kind == "DaemonSet" for workload in workloads
+        ):
+            clues += self._from_origin([*filter(None, [self._state.get(subject)]), *workloads])
+        return list(dict.fromkeys(clues))
+
+    def _from_grants(self, grants: list[Grant]) -> Iterator[Clue]:
+        for grant in grants:
+            if grant.driver and grant.driver != "*":
+                for path in grant.paths:
+                    if path.resource == DRIVER and path.direct and not path.by_wildcard:
+                        # Another tenant's role stays unnamed, as in a finding's message.
+                        role = (
+                            path.written_in if path.written_in.namespace in ("", grant.subject.namespace) else "A Role"
+                        )
+                        yield Clue(grant.driver, "resource-names", f"{role} names it in resourceNames")
+
+    def _from_workloads(self, workloads: list[Workload]) -> Iterator[Clue]:
+        for workload in workloads:
+            found = [
+                *(
+                    Clue(name, "variable", f"{workload.ref} sets DRIVER_NAME to it")
+                    for name in workload.driver_variables
+                ),
+                *(
+                    Clue(name, "host-path", f"{workload.ref} mounts its kubelet plugin folder")
+                    for name in workload.plugin_folders
+                ),
+            ]
+            for clue in found:
+                for_storage = workload.csi or "csi" in clue.driver.replace("-", ".").split(".")
+                if clue.driver in self.published or (is_driver_name(clue.driver) and not for_storage):
+                    yield clue
+
+    def _from_origin(self, records: list[Record]) -> Iterator[Clue]:
+        for origin in dict.fromkeys(origin for record in records for origin in self._origins(record)):
+            if len(drivers := self._drivers_by_origin.get(origin, ())) == 1:
+                yield Clue(min(drivers), "release", f"it is the only driver of the DeviceClasses in {origin}")
+
+    def _origins(self, record: Record) -> Iterator[str]:
+        if record.release:
+            yield f"release {record.release}"
+        if (location := self._state.locations.get(record.ref)) and location.chart:
+            yield f"chart {location.chart}"
+
+
+def strongest(clues: list[Clue]) -> list[str]:
+    """The drivers that the best kind of evidence names. A variable and a host path weigh the same."""
+    for sources in (("resource-names",), ("variable", "host-path"), ("release",)):
+        if drivers := {clue.driver for clue in clues if clue.source in sources}:
+            return sorted(drivers)
+    return []

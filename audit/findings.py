@@ -1,0 +1,120 @@
+"""What a rule is, and what it reports."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from audit.facts import Facts
+from audit.grants import Path, paths_as_json
+from claims.kinds import Kind
+from claims.refs import Location, Ref, digest
+
+
+class Severity(StrEnum):
+    INFO = "info"
+    LOW = "low"
+    MEDIUM = "medium"
+    HIGH = "high"
+    CRITICAL = "critical"
+
+    @property
+    def rank(self) -> int:
+        return list(Severity).index(self)
+
+
+@dataclass(frozen=True)
+class Violation:
+    """The message names nothing outside the object's namespace: what belongs to others goes in `related`."""
+
+    object: Ref
+    message: str
+    evidence: Sequence[str] = ()
+    related: Sequence[Ref] = ()
+    paths: tuple[Path, ...] = ()
+    remedy: str = ""  # where this case has a more exact one than its rule
+    severity: Severity | None = None
+
+
+@dataclass(frozen=True)
+class Undecided:
+    """The rule ran, but its answer for this object depends on a kind that was not seen whole."""
+
+    object: Ref
+
+
+Check = Callable[[Facts], Iterator[Violation | Undecided]]
+
+
+@dataclass(frozen=True)
+class Rule:
+    id: str
+    severity: Severity
+    title: str
+    risk: str
+    remedy: str
+    controls: tuple[str, ...]
+    needs: tuple[Kind, ...]  # skipped unless the source has these
+    uses: tuple[Kind, ...]  # may be absent from files; skipped if the cluster refused them
+    check: Check
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "severity": self.severity.value,
+            "title": self.title,
+            "risk": self.risk,
+            "remedy": self.remedy,
+            "controls": list(self.controls),
+            "needs": [kind.name for kind in self.needs],
+            "uses": [kind.name for kind in self.uses],
+        }
+
+
+def rule(
+    *,
+    id: str,
+    severity: Severity,
+    title: str,
+    risk: str,
+    remedy: str,
+    controls: tuple[str, ...],
+    needs: tuple[Kind, ...],
+    uses: tuple[Kind, ...] = (),
+) -> Callable[[Check], Rule]:
+    return lambda check: Rule(id, severity, title, risk, remedy, controls, needs, uses, check)
+
+
+def fingerprint(rule_id: str, subject: Ref) -> str:
+    return digest(rule_id, subject.group, subject.kind, subject.namespace, subject.name)
+
+
+@dataclass(frozen=True)
+class Finding:
+    rule: Rule
+    severity: Severity
+    object: Ref
+    message: str
+    remedy: str
+    evidence: list[str]
+    related: list[Ref]
+    paths: tuple[Path, ...]
+    location: Location | None
+
+    @property
+    def fingerprint(self) -> str:
+        return fingerprint(self.rule.id, self.object)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "fingerprint": self.fingerprint,
+            "rule": self.rule.id,
+            "severity": self.severity.value,
+            "object": self.object.as_json(),
+            "message": self.message,
+            "remedy": self.remedy,
+            "evidence": self.evidence,
+            "related": [ref.as_json() for ref in self.related],
+            "via": paths_as_json(self.paths),
+            "location": self.location.as_json() if self.location else None,
+        }

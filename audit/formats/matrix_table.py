@@ -1,0 +1,123 @@
+"""The matrix for a person at a terminal. A subject is a block of lines, which stays readable with many drivers."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from audit.cells import Column, reaches
+from audit.formats.terminal import indented, missing_coverage, route, source_note, text
+from audit.grants import Capability, Grant
+from audit.matrix import FOLDED, Holder, Standing
+from audit.selection import Selection
+from audit.wording import blind_spot, count, enforcement_notice, listing
+from claims import kinds
+from claims.state import Coverage, Enforcement
+
+_FOLDED_TITLES = {
+    Standing.ADMINISTRATOR: "Cluster administrators",
+    Standing.BUILT_IN: "Built into Kubernetes",
+    Standing.INHERITED: "Only through a group above",
+}
+_MOST_ROUTES = 3
+
+
+def matrix_table(selection: Selection, *, unfold: bool) -> Iterator[RenderableType]:
+    state = selection.state
+    yield from missing_coverage(state)
+    if state.coverage[kinds.ROLES] is Coverage.ABSENT:
+        yield text(("The input holds no RBAC,", "bold yellow"), " so nothing is known about who may do what.")
+        return
+    if notice := enforcement_notice(state.server):
+        yield text(("The 1.36 checks: ", "bold yellow"), (f"{state.server.enforcement}. ", "bold yellow"), notice)
+        yield text()
+    holders = [holder for holder in selection.holders if _shown_grants(selection, holder)]
+    if not selection.subject:
+        yield from _by_driver(selection, holders)
+    elif not holders:
+        yield text(f"No subject called {selection.subject} holds any of these capabilities.")
+        yield text()
+    folded = defaultdict(list)
+    for holder in holders:
+        if holder.standing in FOLDED and not (unfold or selection.subject):
+            folded[holder.standing].append(holder.subject.path)
+        else:
+            yield from _holder(holder, _shown_grants(selection, holder), all_routes=bool(selection.subject))
+    for standing, names in folded.items():
+        yield text((f"{_FOLDED_TITLES[standing]}: ", "bold"), listing(names, most=8))
+    if folded:
+        yield text(("--all shows what these hold.", "dim"))
+        yield text()
+    yield text((blind_spot(state.platform), "dim"))
+    yield source_note(state)
+
+
+def _shown_grants(selection: Selection, holder: Holder) -> list[Grant]:
+    """Where the checks may be off, the status right alone reaches the chosen driver."""
+    grants = selection.grants_of(holder)
+    if selection.driver and selection.state.server.enforcement is not Enforcement.ON:
+        return holder.holding(Capability.CLAIM_STATUS) + grants
+    return grants
+
+
+def _by_driver(selection: Selection, holders: list[Holder]) -> Iterator[RenderableType]:
+    enforced = selection.state.server.enforcement is Enforcement.ON
+    if not enforced:
+        writers = [holder for holder in holders if holder.holding(Capability.CLAIM_STATUS)]
+        expected = sum(holder.standing in FOLDED for holder in writers)
+        rest = f", {expected} of them built in, administrators or through a group" if expected else ""
+        yield text((f"{count(len(writers), 'subject')} can write claim status through RBAC", "bold"), f"{rest}.")
+        yield text()
+    yield text((f"Who can write each driver's device status{'' if enforced else ' from 1.36'}", "bold"))
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for title in ("Driver", "Subject", "Nodes", "Where"):
+        table.add_column(title, overflow="fold", no_wrap=title == "Nodes")
+    ordinary = {h.subject: [grant.as_json() for grant in h.grants] for h in holders if h.standing not in FOLDED}
+    for driver in [selection.driver] if selection.driver else [*selection.drivers, "*"]:
+        column = Column(Capability.DEVICE_STATUS, driver)
+        name = text((driver if driver != "*" else "any other" if selection.drivers else "any", "bold"))
+        rows = [(subject, reach) for subject, grants in ordinary.items() for reach in reaches(column.grants(grants))]
+        for index, (subject, reach) in enumerate(rows):
+            nodes = text((reach.label, "yellow" if reach.nodes == "any" else "green"))
+            table.add_row("" if index else name, text(subject.path), nodes, text(reach.where))
+        if not rows:
+            table.add_row(name, text(("only administrators", "dim")))
+    yield indented(table, 2)
+    yield text()
+
+
+def _holder(holder: Holder, grants: list[Grant], *, all_routes: bool) -> Iterator[RenderableType]:
+    marks = [holder.standing.replace("-", " ")] if holder.standing is not Standing.ORDINARY else []
+    marks += ["scheduler"] * holder.scheduler
+    yield text((str(holder.subject), "bold cyan"), (f"  {', '.join(marks)}" if marks else "", "yellow"))
+    details = Table.grid(padding=(0, 2))
+    details.add_column(no_wrap=True)
+    details.add_column(overflow="fold")
+    for grant in grants:
+        details.add_row(text(grant.capability), text(_describe(grant)))
+    routes = list(dict.fromkeys(route(path) for grant in grants for path in grant.paths))
+    if len(routes) > _MOST_ROUTES + 1 and not all_routes:
+        routes[_MOST_ROUTES:] = [f"and {len(routes) - _MOST_ROUTES} more; --subject shows them all"]
+    notes = [("" if index else "via", line) for index, line in enumerate(routes)]
+    if holder.workloads:
+        notes.append(("used by", listing(f"{workload.kind} {workload.name}" for workload in holder.workloads)))
+    for driver in holder.drivers:
+        notes.append(("driver", f"{driver}: {next(clue.detail for clue in holder.clues if clue.driver == driver)}"))
+    writes = holder.own(Capability.CLAIM_STATUS, Capability.SLICES)
+    if writes and holder.subject.kind == "ServiceAccount" and not (holder.drivers or holder.scheduler):
+        notes.append(("driver", "unknown"))
+    for label, note in notes:
+        details.add_row(text((label, "dim")), text((note, "dim")))
+    yield indented(details, 2)
+    yield text()
+
+
+def _describe(grant: Grant) -> str:
+    parts = []
+    if grant.driver:
+        parts += ["every driver" if grant.driver == "*" else grant.driver, f"{grant.nodes} node"]
+    parts.append("cluster-wide" if grant.namespace == "*" else f"in {grant.namespace}")
+    if grant.names:
+        parts.append(f"only {listing(grant.names)}")
+    return f"{', '.join(parts)} ({', '.join(grant.verbs)})"

@@ -1,0 +1,74 @@
+"""Findings for a person at a terminal: grouped by rule, worst first, each with its remedy."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from itertools import groupby
+
+from rich.console import RenderableType
+from rich.table import Table
+
+from audit.engine import Audit
+from audit.findings import Finding
+from audit.formats.terminal import indented, missing_coverage, route, severity_label, source_note, text
+from audit.rules import RULES
+from audit.wording import count, listing
+
+_MOST_ROUTES = 4
+
+
+def scan_table(audit: Audit) -> Iterator[RenderableType]:
+    yield from missing_coverage(audit.state)
+    for (severity, rule), group in groupby(audit.findings, key=lambda finding: (finding.severity, finding.rule)):
+        yield text(severity_label(severity), "  ", (rule.title, "bold"), "  ", (rule.id, "dim"))
+        yield indented(text((rule.risk, "dim")), 2)
+        yield text()
+        for finding in group:
+            yield from _finding(finding, audit)
+    yield from _not_judged(audit)
+    yield _verdict(audit)
+    yield source_note(audit.state)
+
+
+def _finding(finding: Finding, audit: Audit) -> Iterator[RenderableType]:
+    where = f"  {finding.location}" if finding.location else ""
+    yield indented(text((str(finding.object), "bold cyan"), (where, "dim")), 2)
+    yield indented(text(finding.message), 4)
+    details = Table.grid(padding=(0, 1))
+    details.add_column(style="dim", no_wrap=True)
+    details.add_column(overflow="fold")
+    routes = {route(path): audit.state.locations.get(path.written_in) for path in finding.paths}
+    for index, (line, location) in enumerate(list(routes.items())[:_MOST_ROUTES]):
+        details.add_row("" if index else "Via", text(line, (f"  {location}" if location else "", "dim")))
+    if len(routes) > _MOST_ROUTES:
+        details.add_row("", text(f"and {len(routes) - _MOST_ROUTES} more; --format json lists them all"))
+    if not routes and finding.related:
+        details.add_row("See", text(listing(map(str, finding.related))))
+    details.add_row("Fix", text((finding.remedy, "green")))
+    yield indented(details, 4)
+    yield text()
+
+
+def _not_judged(audit: Audit) -> Iterator[RenderableType]:
+    by_reason = defaultdict(list)
+    for rule_id, reason in audit.skipped.items():
+        by_reason[reason].append(rule_id)
+    for reason, rule_ids in by_reason.items():
+        yield text((f"Skipped {count(len(rule_ids), 'rule')}", "bold yellow"), f" ({reason})")
+        yield indented(text((", ".join(rule_ids), "dim")), 2)
+    for rule_id, ref in sorted(audit.undecided.values()):
+        yield text(("Undecided ", "bold yellow"), f"{rule_id} for {ref}: it depends on a list that is missing")
+    if by_reason or audit.undecided:
+        yield text()
+
+
+def _verdict(audit: Audit) -> RenderableType:
+    ran = f"{len(RULES) - len(audit.skipped)} of {len(RULES)} rules ran"
+    if audit.findings:
+        tally = Counter(finding.severity for finding in audit.findings)
+        totals = ", ".join(f"{number} {severity}" for severity, number in tally.items())
+        return text((count(len(audit.findings), "finding"), "bold"), f": {totals}. {ran}.")
+    if audit.state.refused:
+        return text(("Not a clean result:", "bold red"), f" nothing was found in what could be read. {ran}.")
+    if len(audit.skipped) == len(RULES):
+        return text(("Nothing was judged:", "bold yellow"), " the input holds no kind that a rule needs.")
+    return text(("No findings.", "bold green"), f" {ran}.")

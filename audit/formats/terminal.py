@@ -1,0 +1,64 @@
+"""What the tables for people share. Every name goes through `text`, so none is read as markup or an escape."""
+
+from collections.abc import Iterator
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from audit.findings import Severity
+from audit.grants import Path
+from audit.wording import listing, printable
+from claims import kinds
+from claims.state import ClusterState, Coverage
+
+_SEVERITY_STYLES = {
+    Severity.CRITICAL: "bold reverse red",
+    Severity.HIGH: "bold red",
+    Severity.MEDIUM: "bold yellow",
+    Severity.LOW: "bold cyan",
+    Severity.INFO: "bold",
+}
+
+
+def text(*parts: str | tuple[str, str]) -> Text:
+    """Each part is plain, or has a style beside it."""
+    return Text.assemble(*(printable(p) if isinstance(p, str) else (printable(p[0]), p[1]) for p in parts))
+
+
+def indented(renderable: RenderableType, columns: int) -> Padding:
+    return Padding(renderable, (0, 0, 0, columns), expand=False)
+
+
+def severity_label(severity: Severity) -> tuple[str, str]:
+    return severity.upper(), _SEVERITY_STYLES[severity]
+
+
+def route(path: Path) -> str:
+    steps = [f"Group {path.through_group}"] if path.through_group else []
+    steps += [str(path.binding), str(path.role)]
+    aggregated = f" (from {path.written_in.name})" if path.written_in != path.role else ""
+    return " → ".join(steps) + aggregated
+
+
+def missing_coverage(state: ClusterState) -> Iterator[RenderableType]:
+    if refused := state.refused:
+        yield text(("Incomplete: ", "bold red"), "these lists are missing, so what follows may be too little.")
+        for kind in refused:
+            yield indented(text((f"{kind.name} ", "bold"), f"{state.coverage[kind]}: {state.causes.get(kind, '')}"), 2)
+        if any(state.coverage[kind] is Coverage.FORBIDDEN for kind in refused):
+            yield indented(text("`claimwatch reader-role` prints the role that a scan needs."), 2)
+        yield text()
+
+
+def source_note(state: ClusterState) -> Text:
+    seen = [kind for kind in kinds.KINDS.values() if state.records[kind]]
+    total = sum(len(state.records[kind]) for kind in seen)
+    parts = [f"Objects read: {total:,}."]
+    if state.server.version:
+        parts.append(f"Kubernetes {state.server.version}, as of {state.taken_at:%Y-%m-%d %H:%M} UTC.")
+    if not all(coverage.complete or coverage.refused for coverage in state.coverage.values()):
+        parts.append("The files are taken as part of a cluster; pass --complete if they are all of it.")
+    elif state.server.version and (unserved := [k.name for k in kinds.DRA if state.coverage[k] is Coverage.NOT_SERVED]):
+        parts.append(f"The cluster does not serve {listing(unserved)}.")
+    return text((" ".join(parts), "dim"))

@@ -1,0 +1,99 @@
+"""The matrix: every subject that may touch devices, with its grants and what is known about it."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+from audit.access import grants_of
+from audit.drivers import Attributor, Clue, strongest
+from audit.grants import DRIVER, Capability, Grant
+from audit.rbac import Rbac
+from audit.subjects import is_broad
+from claims.refs import Ref
+from claims.state import ClusterState
+
+
+class Standing(StrEnum):
+    ORDINARY = "ordinary"
+    BROAD_GROUP = "broad-group"
+    ADMINISTRATOR = "administrator"
+    BUILT_IN = "built-in"
+    INHERITED = "inherited"  # holds only what a group that it is in holds
+
+
+# Expected in every cluster, or already shown on a group's row.
+FOLDED = (Standing.ADMINISTRATOR, Standing.BUILT_IN, Standing.INHERITED)
+
+
+@dataclass(frozen=True)
+class Holder:
+    subject: Ref
+    standing: Standing
+    grants: list[Grant]
+    cluster_admin: bool
+    scheduler: bool
+    workloads: list[Ref]
+    clues: list[Clue]
+
+    @property
+    def drivers(self) -> list[str]:
+        return strongest(self.clues)
+
+    @property
+    def workload_kinds(self) -> set[str]:
+        return {workload.kind for workload in self.workloads}
+
+    def holding(self, *capabilities: Capability) -> list[Grant]:
+        return [grant for grant in self.grants if grant.capability in capabilities]
+
+    def own(self, *capabilities: Capability) -> list[Grant]:
+        return [grant for grant in self.holding(*capabilities) if grant.own]
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "subject": self.subject.as_json(),
+            "standing": self.standing.value,
+            "scheduler": self.scheduler,
+            "drivers": self.drivers,
+            "driver_evidence": [clue.as_json() for clue in self.clues],
+            "workloads": [workload.as_json() for workload in self.workloads],
+        }
+
+
+class Matrix:
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+        self.rbac = Rbac(state)
+        attributor = Attributor(state)
+        self.holders = {
+            subject: self._holder(subject, grants, attributor)
+            for subject in self.rbac.subjects
+            if (grants := grants_of(subject, self.rbac, state))
+        }
+        granted = {str(g.driver) for holder in self.holders.values() for g in holder.grants if _names_driver(g)}
+        self.drivers = sorted(attributor.published.union(granted, *(h.drivers for h in self.holders.values())))
+
+    def _holder(self, subject: Ref, grants: list[Grant], attributor: Attributor) -> Holder:
+        cluster_admin, scheduler = self.rbac.is_cluster_admin(subject), self.rbac.is_scheduler(subject)
+        clues = attributor.clues(subject, grants) if subject.kind == "ServiceAccount" else []
+        if scheduler:
+            clues = [clue for clue in clues if clue.source != "release"]
+        workloads = sorted(self.state.account_users.get(subject, ()))
+        standing = _standing(subject, grants, cluster_admin)
+        return Holder(subject, standing, grants, cluster_admin, scheduler, workloads, clues)
+
+
+def _names_driver(grant: Grant) -> bool:
+    """resourceNames on a rule for every resource are names of other things."""
+    return grant.driver not in (None, "*") and any(p.resource == DRIVER and not p.by_wildcard for p in grant.paths)
+
+
+def _standing(subject: Ref, grants: list[Grant], cluster_admin: bool) -> Standing:
+    paths = [path for grant in grants for path in grant.paths if path.through_group is None]
+    if not paths:
+        return Standing.INHERITED
+    if all(path.built_in for path in paths):
+        return Standing.BUILT_IN
+    if is_broad(subject):
+        return Standing.BROAD_GROUP
+    return Standing.ADMINISTRATOR if cluster_admin else Standing.ORDINARY

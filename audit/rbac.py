@@ -1,0 +1,165 @@
+"""RBAC as the API server evaluates it, but keeping every rule that allows a request, not only the first."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from audit.defaults import COMPLETED_AT_1_36, RULE_FROM_1_36, defaults, is_built_in
+from audit.subjects import MASTERS, implicit_groups
+from claims import kinds
+from claims.objects import Binding, PolicyRule, Role
+from claims.refs import Ref
+from claims.state import ClusterState
+
+
+def verb_matches(rule: PolicyRule, verb: str) -> bool:
+    return "*" in rule.verbs or verb in rule.verbs
+
+
+def group_matches(rule: PolicyRule, group: str) -> bool:
+    return "*" in rule.api_groups or group in rule.api_groups
+
+
+def resource_named(rule: PolicyRule, resource: str) -> bool:
+    """`*/status` names a subresource of every resource. `resourceclaims/*` is no wildcard and names nothing."""
+    subresource = resource.partition("/")[2]
+    return resource in rule.resources or (bool(subresource) and f"*/{subresource}" in rule.resources)
+
+
+def resource_matches(rule: PolicyRule, resource: str) -> bool:
+    return "*" in rule.resources or resource_named(rule, resource)
+
+
+def name_matches(rule: PolicyRule, name: str) -> bool:
+    return not rule.resource_names or name in rule.resource_names
+
+
+class RoleRule(NamedTuple):
+    rule: PolicyRule
+    written_in: Ref  # the role itself, or the one that lends it the rule through aggregation
+
+
+class Permission(NamedTuple):
+    """One rule, as one binding gives it to one of its subjects."""
+
+    holder: Ref
+    binding: Ref
+    role: Ref
+    rule: PolicyRule
+    written_in: Ref
+
+    @property
+    def namespace(self) -> str:
+        return self.binding.namespace or "*"
+
+    @property
+    def built_in(self) -> bool:
+        return is_built_in(self.binding, self.role, self.holder)
+
+
+class Rbac:
+    def __init__(self, state: ClusterState) -> None:
+        roles = {role.ref: role for role in state.all(Role, kinds.CLUSTER_ROLES, kinds.ROLES)}
+        bindings = {b.ref: b for b in state.all(Binding, kinds.CLUSTER_ROLE_BINDINGS, kinds.ROLE_BINDINGS)}
+        self.subjects = sorted({subject for binding in bindings.values() for subject in binding.subjects})
+        self.missing_roles = {binding.role for binding in bindings.values()} - roles.keys()
+        assumed: set[Ref] = set()
+        if state.from_manifests:
+            # Default bindings complete what the files give a subject, but add no subject to the audit.
+            assumed = {role.ref for role in defaults().roles} - roles.keys()
+            roles = {role.ref: role for role in defaults().roles} | roles
+            bindings = {binding.ref: binding for binding in defaults().bindings} | bindings
+            self.missing_roles -= assumed
+        self._bindings: dict[Ref, list[Binding]] = defaultdict(list)
+        for binding in bindings.values():
+            if binding.role in roles:
+                self._bindings[binding.role].append(binding)
+        aggregator = _Aggregator(roles, assumed)
+        self._rules = {ref: _with_1_36(ref, aggregator.rules_of(roles[ref])) for ref in self._bindings}
+        self._holders: dict[tuple[str, str, str], dict[Ref, list[Permission]]] = {}
+
+    def all_permissions(self, *resources: str) -> Iterator[Permission]:
+        """Every bound rule that lists one of `resources` to the letter, whatever it gives."""
+        for role, rules in self._rules.items():
+            for rule in rules:
+                if any(resource in rule.rule.resources for resource in resources):
+                    yield from self._given(role, rule)
+
+    def permissions(self, subject: Ref, verb: str, group: str, resource: str) -> list[Permission]:
+        """What allows the subject this request, in any namespace and on any name. The caller narrows both."""
+        if (holders := self._holders.get((verb, group, resource))) is None:
+            holders = self._holders[verb, group, resource] = self._find_holders(verb, group, resource)
+        if not holders:
+            return []
+        return [found for identity in (subject, *implicit_groups(subject)) for found in holders.get(identity, ())]
+
+    def is_cluster_admin(self, subject: Ref) -> bool:
+        everything = self.permissions(subject, "*", "*", "*")
+        return subject == MASTERS or any(p.namespace == "*" and not p.rule.resource_names for p in everything)
+
+    def is_scheduler(self, subject: Ref) -> bool:
+        # Owning everything in one namespace includes pods/binding there, and makes nobody a scheduler.
+        return not self.is_cluster_admin(subject) and any(
+            p.namespace == "*" or resource_named(p.rule, "pods/binding")
+            for p in self.permissions(subject, "create", "", "pods/binding")
+            if not p.rule.resource_names
+        )
+
+    def _find_holders(self, verb: str, group: str, resource: str) -> dict[Ref, list[Permission]]:
+        holders = defaultdict(list)
+        for role, rules in self._rules.items():
+            for entry in rules:
+                rule = entry.rule
+                if group_matches(rule, group) and verb_matches(rule, verb) and resource_matches(rule, resource):
+                    for permission in self._given(role, entry):
+                        holders[permission.holder].append(permission)
+        return holders
+
+    def _given(self, role: Ref, entry: RoleRule) -> Iterator[Permission]:
+        for binding in self._bindings[role]:
+            for subject in binding.subjects:
+                yield Permission(subject, binding.ref, role, *entry)
+
+
+def _with_1_36(role: Ref, rules: list[RoleRule]) -> list[RoleRule]:
+    """Grants state the 1.36 answer on any version, so the roles that the upgrade completes are completed here."""
+    if role in COMPLETED_AT_1_36 and not any("resourceclaims/binding" in entry.rule.resources for entry in rules):
+        return [*rules, RoleRule(RULE_FROM_1_36, role)]
+    return rules
+
+
+class _Aggregator:
+    """Does for manifests what the controller manager has already done for stored roles."""
+
+    def __init__(self, roles: dict[Ref, Role], assumed: set[Ref]) -> None:
+        self._cluster_roles = [role for ref, role in sorted(roles.items()) if ref.kind == "ClusterRole"]
+        self._assumed = assumed
+
+    def rules_of(self, role: Role) -> list[RoleRule]:
+        own = [RoleRule(rule, role.ref) for rule in role.rules]
+        if not role.aggregates:
+            return own
+        lenders = self._lenders(role)
+        if not role.uid:
+            # The controller overwrites a role's own rules only when it has others to put there.
+            return [RoleRule(rule, lender.ref) for lender in lenders for rule in lender.rules] or own
+        origins = {rule: lender.ref for lender in lenders for rule in lender.rules}
+        not_applied_yet = (lender for lender in lenders if not lender.uid and lender.ref not in self._assumed)
+        added = (RoleRule(rule, lender.ref) for lender in not_applied_yet for rule in lender.rules)
+        return list(dict.fromkeys([*(RoleRule(rule, origins.get(rule, role.ref)) for rule in role.rules), *added]))
+
+    def _lenders(self, role: Role) -> list[Role]:
+        """The roles whose rules end up in `role`, over any number of steps."""
+        seen, waiting, lenders = {role.name}, [role], []
+        while waiting:
+            current = waiting.pop()
+            selected = [other for other in self._cluster_roles if other is not current and _selects(current, other)]
+            if current is not role and not selected:
+                lenders.append(current)
+            waiting += [other for other in selected if other.name not in seen]
+            seen.update(other.name for other in selected)
+        return lenders
+
+
+def _selects(aggregator: Role, other: Role) -> bool:
+    return any(all(term.matches(other.labels) for term in selector) for selector in aggregator.aggregates)

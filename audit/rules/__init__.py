@@ -1,0 +1,12 @@
+"""The catalogue. A rule is in it by being declared in one of these modules."""
+
+from audit.findings import Rule
+from audit.rules import access, ineffective
+
+RULES: dict[str, Rule] = {
+    rule.id: rule
+    for rule in sorted(
+        (value for module in (access, ineffective) for value in vars(module).values() if isinstance(value, Rule)),
+        key=lambda rule: rule.id,
+    )
+}

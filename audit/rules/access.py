@@ -1,0 +1,221 @@
+"""Rules on what a subject holds."""
+
+from collections.abc import Iterator
+
+from audit.drivers import EVIDENCE_KINDS
+from audit.facts import Facts
+from audit.findings import Severity, Undecided, Violation, rule
+from audit.grants import DRIVER, Capability, Grant
+from audit.matrix import Holder
+from audit.rbac import name_matches
+from audit.rules.evidence import violation_by
+from audit.subjects import ANONYMOUS, UNAUTHENTICATED, is_broad
+from audit.wording import listing
+from claims import kinds
+from claims.refs import Ref
+from claims.state import ClusterState, Enforcement, ServerInfo
+
+LEAST_PRIVILEGE = ("CIS 5.1.3", "NIST AC-6")
+
+
+def _judged(facts: Facts) -> Iterator[Holder]:
+    """Administrators hold everything by design, and a broad group has a rule of its own."""
+    holders = facts.matrix.holders.values()
+    return (holder for holder in holders if not holder.cluster_admin and not is_broad(holder.subject))
+
+
+def _could_be_a_driver(holder: Holder, state: ClusterState) -> bool:
+    return holder.subject.kind == "ServiceAccount" and any(state.coverage[kind].refused for kind in EVIDENCE_KINDS)
+
+
+def _verbs(grants: list[Grant]) -> list[str]:
+    return sorted({verb for grant in grants for verb in grant.verbs})
+
+
+def _node_verbs(prefix: str, grants: list[Grant]) -> str:
+    return listing(f"{prefix}:{verb}" for verb in _verbs(grants))
+
+
+def _whose(grants: list[Grant]) -> str:
+    drivers = sorted({str(grant.driver) for grant in grants})
+    return "every driver" if "*" in drivers else listing(drivers)
+
+
+def _from_when(server: ServerInfo) -> str:
+    if server.enforcement is Enforcement.ON:
+        return "are refused now"
+    if server.enforcement is Enforcement.UNKNOWN:
+        return "are refused on Kubernetes 1.36 and later"
+    return f"work today and will be refused {'once the 1.36 checks are on' if server.has_gate else 'after the upgrade to 1.36'}"
+
+
+@rule(
+    id="status-grant-incomplete",
+    severity=Severity.HIGH,
+    title="Claim status writes are refused from 1.36",
+    risk="From 1.36 the API server also asks for resourceclaims/driver or resourceclaims/binding, with the same verb. "
+    "Without either it answers 422, and the driver or scheduler stops working.",
+    remedy="For a driver, allow associated-node:<verb> (a DaemonSet) or arbitrary-node:<verb> (a controller) on "
+    "resourceclaims/driver, with resourceNames set to the driver. For a scheduler, allow the verbs on "
+    "resourceclaims/binding through a ClusterRoleBinding. If it writes no status, remove its right to status.",
+    controls=("NIST AC-3(7)", "NIST CA-7"),
+    needs=kinds.RBAC,
+)
+def status_grant_incomplete(facts: Facts) -> Iterator[Violation | Undecided]:
+    for holder in _judged(facts):
+        status = holder.own(Capability.CLAIM_STATUS)
+        if not status or holder.holding(Capability.DEVICE_STATUS, Capability.BINDING):
+            continue
+        incidental = all(path.by_wildcard for grant in status for path in grant.paths if path.direct)
+        if not incidental or holder.drivers or holder.scheduler:
+            message = (
+                f"It may {' and '.join(_verbs(status))} resourceclaims/status, but holds neither the driver nor the "
+                f"binding permission to match. Its status writes {_from_when(facts.state.server)}."
+            )
+            yield violation_by(status, message, remedy=_completion(holder, status))
+        elif _could_be_a_driver(holder, facts.state):
+            yield Undecided(holder.subject)
+
+
+def _completion(holder: Holder, status: list[Grant]) -> str:
+    if holder.scheduler:
+        return f"Allow {listing(_verbs(status))} on resourceclaims/binding, through a ClusterRoleBinding."
+    if not holder.workloads:
+        return ""
+    prefix = "associated-node" if holder.workload_kinds == {"DaemonSet"} else "arbitrary-node"
+    return (
+        f"Allow {_node_verbs(prefix, status)} on resourceclaims/driver, with resourceNames set to "
+        f"{listing(holder.drivers) or 'the driver whose status it writes'}. If it writes none, remove its right to status."
+    )
+
+
+@rule(
+    id="driver-grant-unscoped",
+    severity=Severity.MEDIUM,
+    title="Device status of every driver is writable",
+    risk="A bug or a break-in at one driver can then forge the health, conditions and network addresses that "
+    "other drivers report for their devices.",
+    remedy="Set resourceNames on the resourceclaims/driver rule to the drivers whose status it writes.",
+    controls=LEAST_PRIVILEGE,
+    needs=kinds.RBAC,
+)
+def driver_grant_unscoped(facts: Facts) -> Iterator[Violation | Undecided]:
+    for holder in _judged(facts):
+        if not (unscoped := [grant for grant in holder.own(Capability.DEVICE_STATUS) if grant.driver == "*"]):
+            continue
+        if not holder.drivers:
+            unscoped = [g for g in unscoped if any(p.resource == DRIVER and not p.by_wildcard for p in g.paths)]
+        if unscoped:
+            nodes = "any node" if any(grant.nodes == "any" for grant in unscoped) else "its own node"
+            message = f"It may write the device status of every driver, on {nodes}."
+            remedy = f"Allow resourceclaims/driver only with resourceNames set to {listing(holder.drivers)}."
+            yield violation_by(unscoped, message, remedy=remedy if holder.drivers else "")
+        elif _could_be_a_driver(holder, facts.state):
+            yield Undecided(holder.subject)
+
+
+@rule(
+    id="node-driver-any-node",
+    severity=Severity.MEDIUM,
+    title="A node plugin can write other nodes' device status",
+    risk="Every node holds this account's token, so one broken-into node can forge device status across the cluster.",
+    remedy="Replace the arbitrary-node verbs on resourceclaims/driver with associated-node ones.",
+    controls=LEAST_PRIVILEGE,
+    needs=kinds.RBAC,
+    uses=(*kinds.WORKLOADS, kinds.PODS),
+)
+def node_driver_any_node(facts: Facts) -> Iterator[Violation]:
+    for holder in _judged(facts):
+        anywhere = [grant for grant in holder.own(Capability.DEVICE_STATUS) if grant.nodes == "any"]
+        if anywhere and holder.workload_kinds == {"DaemonSet"}:
+            message = f"Only DaemonSets use it, yet it may write the device status of {_whose(anywhere)} on any node."
+            remedy = f"On resourceclaims/driver, allow only {_node_verbs('associated-node', anywhere)}."
+            yield violation_by(anywhere, message, remedy=remedy, related=holder.workloads)
+
+
+@rule(
+    id="controller-own-node-only",
+    severity=Severity.HIGH,
+    title="A controller can write device status only on the node it runs on",
+    risk="associated-node counts only for claims allocated on the pod's own node. From 1.36 a controller's writes "
+    "to all other claims are refused.",
+    remedy="Allow the arbitrary-node verbs on resourceclaims/driver, with resourceNames set to its driver.",
+    controls=("NIST AC-3(7)",),
+    needs=kinds.RBAC,
+    uses=(kinds.DAEMON_SETS, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS),
+)
+def controller_own_node_only(facts: Facts) -> Iterator[Violation]:
+    for holder in _judged(facts):
+        own = holder.own(Capability.DEVICE_STATUS)
+        controllers = [workload for workload in holder.workloads if workload.kind in ("Deployment", "StatefulSet")]
+        on_own_node = all(grant.nodes == "own" for grant in holder.holding(Capability.DEVICE_STATUS))
+        if own and on_own_node and controllers and "DaemonSet" not in holder.workload_kinds:
+            message = (
+                f"{listing(f'{c.kind} {c.name}' for c in controllers)} runs under it, but it may write device status "
+                f"only on its own node. Its writes to claims on other nodes {_from_when(facts.state.server)}."
+            )
+            remedy = f"On resourceclaims/driver, allow {_node_verbs('arbitrary-node', own)} instead."
+            yield violation_by(own, message, remedy=remedy, related=controllers)
+
+
+@rule(
+    id="driver-can-bind",
+    severity=Severity.HIGH,
+    title="A node plugin can allocate and reserve claims",
+    risk="Allocating is the scheduler's job. With this account's token, any node can hand any device to any pod.",
+    remedy="Take resourceclaims/binding away from the DaemonSet's account, or the wildcard that gives it.",
+    controls=("CIS 5.1.1", *LEAST_PRIVILEGE, "NIST AC-6(10)"),
+    needs=kinds.RBAC,
+    uses=(kinds.DAEMON_SETS,),
+)
+def driver_can_bind(facts: Facts) -> Iterator[Violation | Undecided]:
+    for holder in facts.matrix.holders.values():
+        daemon_sets = [workload for workload in holder.workloads if workload.kind == "DaemonSet"]
+        binding = holder.own(Capability.BINDING)
+        if holder.scheduler or not (
+            daemon_sets and binding and holder.holding(Capability.SLICES, Capability.DEVICE_STATUS)
+        ):
+            continue
+        if holder.drivers or not holder.cluster_admin:
+            how = ", as a cluster administrator," if holder.cluster_admin else ""
+            message = f"A DaemonSet's pods hold its token on every node, and{how} it may allocate and reserve claims."
+            yield violation_by(binding, message, related=daemon_sets)
+        elif _could_be_a_driver(holder, facts.state):
+            yield Undecided(holder.subject)
+
+
+@rule(
+    id="claim-write-broad-group",
+    severity=Severity.CRITICAL,
+    title="A broad group can tamper with devices",
+    risk="Nobody is added to such a group: every pod, or everyone who can reach the cluster, is in it already.",
+    remedy="Remove the group from the binding, and bind the role to the accounts that need it.",
+    controls=("CIS 5.1.1", "CIS 5.1.5", "NIST AC-2(7)", "NIST AC-6"),
+    needs=kinds.RBAC,
+)
+def claim_write_broad_group(facts: Facts) -> Iterator[Violation | Undecided]:
+    dangerous = (Capability.CLAIM_STATUS, Capability.SLICES, Capability.ADMIN_ACCESS, Capability.LABEL_NAMESPACE)
+    for group in filter(is_broad, facts.matrix.rbac.subjects):
+        holder = facts.matrix.holders.get(group)
+        if holder and holder.own(*dangerous):
+            grants = holder.own(*dangerous, Capability.DEVICE_STATUS, Capability.BINDING)
+            rights = listing(dict.fromkeys(grant.capability.meaning for grant in grants), most=len(Capability))
+            yield violation_by(grants, f"{_members(group)} may {rights}.")
+        if facts.state.coverage[kinds.NAMESPACES].refused and _creates_claims(facts, group):
+            yield Undecided(group)
+
+
+def _members(group: Ref) -> str:
+    if group in (ANONYMOUS, UNAUTHENTICATED):
+        return "Anyone who can reach the API server"
+    if group.name.startswith("system:serviceaccounts"):
+        return "Every service account" + (" of that namespace" if group.name.count(":") > 1 else "")
+    return "Everyone who can sign in"
+
+
+def _creates_claims(facts: Facts, group: Ref) -> bool:
+    return any(
+        permission.holder == group and name_matches(permission.rule, "")
+        for resource in ("resourceclaims", "resourceclaimtemplates")
+        for permission in facts.matrix.rbac.permissions(group, "create", kinds.DRA_GROUP, resource)
+    )

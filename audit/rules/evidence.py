@@ -1,0 +1,41 @@
+"""Evidence from grants. Baselines and waivers compare these strings, so their wording is a stored format."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+from audit.findings import Severity, Violation
+from audit.grants import Capability, Grant, sorted_paths
+from claims.refs import Ref
+
+_NAMESPACE_FACT = re.compile(r"[a-z-]+: namespace ([^*]+)")
+
+
+def grant_facts(grant: Grant) -> Iterator[str]:
+    capability = grant.capability
+    yield from (f"{capability}: verb {verb}" for verb in grant.verbs)
+    yield f"{capability}: namespace {grant.namespace}"
+    if grant.driver:
+        yield f"{capability}: driver {grant.driver}"
+    # Only the wider scopes are facts, so that narrowing a grant never makes a finding new.
+    if grant.nodes == "any":
+        yield f"{capability}: any node"
+    if grant.capability is Capability.CLAIM_STATUS and not grant.names:
+        yield f"{capability}: any claim"
+
+
+def namespace_named_by(fact: str) -> str | None:
+    match = _NAMESPACE_FACT.fullmatch(fact)
+    return match[1] if match else None
+
+
+def violation_by(
+    grants: list[Grant],
+    message: str,
+    *,
+    remedy: str = "",
+    related: Iterable[Ref] = (),
+    severity: Severity | None = None,
+) -> Violation:
+    evidence = [fact for grant in grants for fact in grant_facts(grant)]
+    paths = sorted_paths({path for grant in grants for path in grant.paths})
+    return Violation(grants[0].subject, message, evidence, list(related), paths, remedy, severity)

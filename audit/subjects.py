@@ -1,0 +1,39 @@
+"""Which groups a subject is in without any binding saying so."""
+
+from claims.refs import Ref
+
+
+def _group(name: str) -> Ref:
+    return Ref("", "Group", "", name)
+
+
+AUTHENTICATED = _group("system:authenticated")
+UNAUTHENTICATED = _group("system:unauthenticated")
+ALL_ACCOUNTS = _group("system:serviceaccounts")
+ANONYMOUS = Ref("", "User", "", "system:anonymous")
+MASTERS = _group("system:masters")
+
+_BROAD = {AUTHENTICATED, _group("system:authenticated:oauth"), UNAUTHENTICATED, ALL_ACCOUNTS, ANONYMOUS}
+
+
+def _is_namespace_group(subject: Ref) -> bool:
+    return subject.kind == "Group" and subject.name.startswith(f"{ALL_ACCOUNTS.name}:")
+
+
+def implicit_groups(subject: Ref) -> tuple[Ref, ...]:
+    if subject.kind == "ServiceAccount":
+        return _group(f"{ALL_ACCOUNTS.name}:{subject.namespace}"), ALL_ACCOUNTS, AUTHENTICATED
+    if _is_namespace_group(subject):
+        return ALL_ACCOUNTS, AUTHENTICATED
+    if subject == ANONYMOUS:
+        return (UNAUTHENTICATED,)
+    return () if subject in (AUTHENTICATED, UNAUTHENTICATED) else (AUTHENTICATED,)
+
+
+def is_broad(subject: Ref) -> bool:
+    return subject in _BROAD or _is_namespace_group(subject)
+
+
+def can_be_node_bound(subject: Ref) -> bool:
+    """Only a service account's token names a node, so `associated-node` means nothing to anyone else."""
+    return subject.kind == "ServiceAccount" or subject in (ALL_ACCOUNTS, AUTHENTICATED) or _is_namespace_group(subject)

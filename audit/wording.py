@@ -1,0 +1,51 @@
+"""Sentences that the terminal and the pages must say alike."""
+
+from collections.abc import Iterable
+
+from claims.state import Enforcement, ServerInfo
+
+_CLOUD_AUTHORIZERS = {
+    "GKE": "Google Cloud IAM",
+    "EKS": "EKS access policies",
+    "AKS": "Azure RBAC",
+}
+
+
+def count(number: int, noun: str, plural: str = "") -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def listing(words: Iterable[str], most: int = 4) -> str:
+    """As in "a, b and c", or "a, b, c and 7 more"."""
+    items = list(words)
+    if len(items) > most:
+        items[most - 1 :] = [f"{len(items) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+
+
+def enforcement_notice(server: ServerInfo) -> str:
+    """Empty where the checks are on, so that the matrix holds as it stands."""
+    consequence = "whoever can write claim status can write every driver's device status, and the allocation"
+    if server.enforcement is Enforcement.ON:
+        return ""
+    if server.enforcement is Enforcement.OFF:
+        why = "has turned off the per-driver checks of 1.36" if server.has_gate else "is older than 1.36"
+        return f"This cluster {why}, so {consequence}."
+    if server.has_gate:
+        return (
+            "The per-driver checks of 1.36 are on by default, but the API server's /metrics could not confirm it. "
+            f"If they are off, {consequence}."
+        )
+    return f"The cluster's version is not known. Before 1.36, {consequence}."
+
+
+def blind_spot(platform: str) -> str:
+    unseen = f"{_CLOUD_AUTHORIZERS[platform]}, the Node authorizer" if platform else "the Node authorizer, a webhook"
+    return f"This is access through RBAC. What {unseen} or membership of system:masters allows cannot be seen."
+
+
+def printable(text: str) -> str:
+    """Escapes what could steer a terminal, break a line or reorder the text around a name."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else char.encode("unicode_escape").decode() for char in text)

@@ -1,0 +1,59 @@
+"""The kinds that Claimwatch reads."""
+
+from dataclasses import dataclass
+
+RBAC_GROUP = "rbac.authorization.k8s.io"
+DRA_GROUP = "resource.k8s.io"
+DRA_VERSIONS = ("v1", "v1beta2", "v1beta1")
+
+
+@dataclass(frozen=True, eq=False)
+class Kind:
+    group: str
+    name: str
+    plural: str
+    namespaced: bool = True
+    # For a kind that a cluster may not serve: the versions that can be read, best first.
+    optional_versions: tuple[str, ...] = ()
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def list_path(self, version: str) -> str:
+        return f"/apis/{self.group}/{version}/{self.plural}" if self.group else f"/api/{version}/{self.plural}"
+
+
+CLUSTER_ROLES = Kind(RBAC_GROUP, "ClusterRole", "clusterroles", namespaced=False)
+CLUSTER_ROLE_BINDINGS = Kind(RBAC_GROUP, "ClusterRoleBinding", "clusterrolebindings", namespaced=False)
+ROLES = Kind(RBAC_GROUP, "Role", "roles")
+ROLE_BINDINGS = Kind(RBAC_GROUP, "RoleBinding", "rolebindings")
+
+NAMESPACES = Kind("", "Namespace", "namespaces", namespaced=False)
+SERVICE_ACCOUNTS = Kind("", "ServiceAccount", "serviceaccounts")
+NODES = Kind("", "Node", "nodes", namespaced=False)
+PODS = Kind("", "Pod", "pods")
+
+DAEMON_SETS = Kind("apps", "DaemonSet", "daemonsets")
+DEPLOYMENTS = Kind("apps", "Deployment", "deployments")
+STATEFUL_SETS = Kind("apps", "StatefulSet", "statefulsets")
+REPLICA_SETS = Kind("apps", "ReplicaSet", "replicasets")
+REPLICATION_CONTROLLERS = Kind("", "ReplicationController", "replicationcontrollers")
+JOBS = Kind("batch", "Job", "jobs")
+CRON_JOBS = Kind("batch", "CronJob", "cronjobs")
+
+CLAIMS = Kind(DRA_GROUP, "ResourceClaim", "resourceclaims", True, DRA_VERSIONS)
+CLAIM_TEMPLATES = Kind(DRA_GROUP, "ResourceClaimTemplate", "resourceclaimtemplates", True, DRA_VERSIONS)
+SLICES = Kind(DRA_GROUP, "ResourceSlice", "resourceslices", False, DRA_VERSIONS)
+DEVICE_CLASSES = Kind(DRA_GROUP, "DeviceClass", "deviceclasses", False, DRA_VERSIONS)
+
+RBAC = (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, ROLES, ROLE_BINDINGS)
+WORKLOADS = (DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, REPLICATION_CONTROLLERS, JOBS, CRON_JOBS)
+DRA = (CLAIMS, CLAIM_TEMPLATES, SLICES, DEVICE_CLASSES)
+
+KINDS = {kind.name: kind for kind in (*RBAC, NAMESPACES, SERVICE_ACCOUNTS, NODES, *WORKLOADS, PODS, *DRA)}
+
+
+def find_kind(group: str, name: str) -> Kind | None:
+    """The group matters: OpenShift has a Node and a Role of its own."""
+    kind = KINDS.get(name)
+    return kind if kind and kind.group == group else None

@@ -1,0 +1,53 @@
+"""How one object points at another, or at a place in a file."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+import msgspec
+
+
+class Ref(msgspec.Struct, frozen=True, order=True, gc=False):
+    """An object or an RBAC subject. `namespace` is empty where there is none, so that references sort."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.path}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def key(self) -> str:
+        """A short stand-in for indexes and URLs: a subject's name may be any text of any length."""
+        return digest(self.group, self.kind, self.namespace, self.name)
+
+    def as_json(self) -> dict[str, Any]:
+        return {"group": self.group, "kind": self.kind, "namespace": self.namespace or None, "name": self.name}
+
+    @classmethod
+    def from_json(cls, data: dict[str, Any]) -> Ref:
+        return cls(data["group"], data["kind"], data["namespace"] or "", data["name"])
+
+
+class Location(msgspec.Struct, frozen=True, gc=False):
+    file: str
+    line: int
+    chart: str = ""  # from the "# Source:" comment of `helm template`
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+    def as_json(self) -> dict[str, Any]:
+        return {"file": self.file, "line": self.line}
+
+
+def digest(*parts: object) -> str:
+    """Fingerprints and stored keys are made of this, so it must never change."""
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:32]

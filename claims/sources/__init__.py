@@ -1,0 +1,1 @@
+"""Where objects come from: a live cluster, manifests or a dump."""

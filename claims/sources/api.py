@@ -1,0 +1,86 @@
+"""GET requests to an API server: the only verb that Claimwatch ever sends."""
+
+import contextlib
+import re
+import warnings
+from types import TracebackType
+from typing import Self
+from urllib.parse import urlsplit
+
+import msgspec
+import urllib3
+from kubernetes.client import ApiClient
+from kubernetes.client.exceptions import ApiException
+
+from claims.errors import InputError
+from claims.sources.kubeconfig import Target, load_credentials
+
+_TIMEOUT = (5, 60)  # seconds to connect, and between bytes
+_RETRY = urllib3.Retry(
+    total=3,
+    connect=1,
+    read=1,
+    other=0,
+    redirect=False,
+    status_forcelist=(429, 500, 502, 503, 504),
+    backoff_factor=0.2,
+    retry_after_max=10,
+    raise_on_status=False,
+)
+
+
+class RequestFailed(Exception):
+    def __init__(self, cause: str, status: int = 0) -> None:
+        super().__init__(cause)
+        self.status = status  # 0 where no whole answer came
+
+
+class _Status(msgspec.Struct):
+    message: str
+
+
+class Api:
+    def __init__(self, target: Target) -> None:
+        configuration, self._headers = load_credentials(target)
+        configuration.retries = _RETRY
+        self.server: str = configuration.host
+        self.verified: bool = configuration.verify_ssl
+        if not self.verified:
+            # The caller says so once; urllib3 would for every request.
+            warnings.simplefilter("ignore", urllib3.exceptions.InsecureRequestWarning)
+        # Compression cuts the bytes tenfold, which pays on a network and only costs CPU on loopback.
+        if urlsplit(self.server).hostname not in ("127.0.0.1", "::1", "localhost"):
+            self._headers.append(("Accept-Encoding", "gzip"))
+        self._client = ApiClient(configuration)
+        self._client.user_agent = "claimwatch"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+        self._client.rest_client.pool_manager.clear()
+
+    def get(self, path: str, query: dict[str, str] | None = None) -> bytes:
+        try:
+            method, url, signed, _, _ = self._client.param_serialize(
+                "GET", path, query_params=list((query or {}).items()), auth_settings=["BearerToken"]
+            )
+            headers = urllib3.HTTPHeaderDict([*signed.items(), *self._headers])
+            response = self._client.call_api(method, url, headers, _request_timeout=_TIMEOUT)
+            body: bytes = response.read()
+        except (urllib3.exceptions.HTTPError, ApiException, OSError, InputError) as error:
+            raise RequestFailed(_transport_cause(error)) from None
+        except ValueError:
+            # Its message would quote the header, and so the token.
+            raise RequestFailed("the kubeconfig's token or server address holds a line break") from None
+        if response.status != 200:
+            message = response.reason
+            with contextlib.suppress(msgspec.DecodeError):
+                message = msgspec.json.decode(body, type=_Status).message
+            raise RequestFailed(f"{response.status} {message}", response.status)
+        return body
+
+
+def _transport_cause(error: Exception) -> str:
+    cause = str(getattr(error, "reason", None) or error)
+    return re.sub(r"^(<.*?>|\w+\(host=.*?\)): |^SSLError\n| \(_ssl.c:\d+\)", "", cause)

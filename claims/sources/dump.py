@@ -1,0 +1,58 @@
+"""The dump: a cluster's slim records and their coverage in one JSON file, to audit somewhere else."""
+
+from typing import Annotated, Any
+from datetime import datetime
+
+import msgspec
+
+from claims.decode import READERS, DecodeError
+from claims.kinds import KINDS
+from claims.state import ClusterState, Coverage, ServerInfo
+
+KIND = "ClaimwatchDump"
+FORMAT = 1
+
+
+class _Header(msgspec.Struct):
+    kind: str
+    format: int
+
+
+class _Dump(_Header):
+    taken_at: Annotated[datetime, msgspec.Meta(tz=True)]
+    server: ServerInfo
+    coverage: dict[str, Coverage]
+    causes: dict[str, str]
+    objects: dict[str, msgspec.Raw]
+
+
+def encode_dump(state: ClusterState) -> bytes:
+    objects = {
+        name: msgspec.Raw(msgspec.json.encode([record for _, record in sorted(state.records[kind].items())]))
+        for name, kind in KINDS.items()
+    }
+    coverage = {name: state.coverage[kind] for name, kind in KINDS.items()}
+    dump = _Dump(KIND, FORMAT, state.taken_at, state.server, coverage, state.causes_by_name, objects)
+    return msgspec.json.encode(dump) + b"\n"
+
+
+def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
+    try:
+        if (written := msgspec.json.decode(data, type=_Header).format) > FORMAT:
+            raise DecodeError(f"this dump has format {written}, and this Claimwatch reads {FORMAT}; upgrade it")
+        dump = msgspec.json.decode(data, type=_Dump)
+        state = ClusterState(dump.taken_at, dump.server)
+        for name, kind in KINDS.items():
+            state.coverage[kind] = dump.coverage.get(name, Coverage.ABSENT)
+            state.causes[kind] = dump.causes.get(name, "")
+            if name in dump.objects:
+                shape: Any = list[READERS[kind].record]  # type: ignore[name-defined]
+                records = msgspec.json.decode(dump.objects[name], type=shape)
+                if any(record.kind != name for record in records):
+                    raise DecodeError(f"this dump is damaged: its {name} objects include another kind")
+                state.add(kind, records)
+            elif state.coverage[kind] is Coverage.COLLECTED:
+                raise DecodeError(f"this dump is damaged: its {name} objects are missing")
+    except msgspec.DecodeError as error:
+        raise DecodeError(f"this dump is damaged: {error}") from None
+    return state

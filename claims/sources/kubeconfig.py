@@ -1,0 +1,142 @@
+"""Finds a cluster and its credentials as kubectl does, where the Python client differs."""
+
+import logging
+import os
+import threading
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from kubernetes.client import Configuration
+from kubernetes.config import ConfigException, load_incluster_config
+from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from yaml import YAMLError
+
+from claims.errors import InputError
+
+
+class NoCluster(InputError):
+    """Nothing on this machine names a cluster."""
+
+
+@dataclass(frozen=True)
+class Target:
+    """Where a cluster's credentials are. They are read anew for each scan, and never stored."""
+
+    kubeconfig: str = ""  # one path, or several as in KUBECONFIG
+    context: str = ""
+    in_cluster: bool = False
+
+
+def find_target(kubeconfig: str | None = None, context: str | None = None) -> Target:
+    """Names the files and the context outright, so that a later `kubectl config use-context` changes nothing."""
+    if kubeconfig and not Path(kubeconfig).expanduser().is_file():
+        raise InputError(f"{kubeconfig}: no such kubeconfig file")
+    named = (kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
+    paths = [path for name in named if (path := Path(name).expanduser().absolute()).is_file() and path.stat().st_size]
+    joined = os.pathsep.join(map(str, paths))
+    if paths:
+        merged = _merge(joined)
+        # kubectl takes the first file's current context; the client would take the last one's.
+        current = (config.get("current-context") for config in merged.config_files.values())
+        if context := context or next(filter(None, current), None):
+            _loader(merged, target := Target(joined, str(context)))
+            return target
+    if context:
+        raise InputError(f"no kubeconfig holds the context {context!r}; name the file with --kubeconfig")
+    if kubeconfig:
+        raise InputError(f"{kubeconfig} has no current context; name one with --context")
+    if os.environ.get("KUBERNETES_SERVICE_HOST"):
+        return Target(in_cluster=True)
+    raise NoCluster(
+        "no cluster found: there is no current kubeconfig context. Pass --kubeconfig, or name files to read"
+    )
+
+
+def load_credentials(target: Target) -> tuple[Configuration, list[tuple[str, str]]]:
+    """The client's configuration, and the headers that act as the user whom the kubeconfig says to act as."""
+    configuration = Configuration()
+    try:
+        if target.in_cluster:
+            load_incluster_config(configuration)
+            return configuration, []
+        loader = _loader(_merge(target.kubeconfig), target)
+        loader.load_and_set(configuration)
+    except (ConfigException, OSError, ValueError, TypeError) as error:
+        where = "the pod's service account" if target.in_cluster else f"context {target.context!r}"
+        raise InputError(f"cannot load the credentials of {where}: {_bare(error)}") from None
+    if not loader.names_server():
+        raise InputError(f"{target.kubeconfig}: the cluster of context {target.context!r} has no server")
+    return configuration, loader.impersonation()
+
+
+def _merge(paths: str) -> KubeConfigMerger:
+    try:
+        merged = KubeConfigMerger(paths)
+    except YAMLError as error:
+        # The parser's own message quotes the line, which may hold a token.
+        line = f":{mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        raise InputError(f"{paths}{line}: the kubeconfig is not valid YAML") from None
+    except (ConfigException, OSError, UnicodeError, TypeError, AttributeError, KeyError) as error:
+        raise InputError(f"{paths}: cannot be read as a kubeconfig: {error}") from None
+    if merged.config is None:
+        raise InputError(f"{paths}: no such kubeconfig file")
+    return merged
+
+
+def _loader(merged: KubeConfigMerger, target: Target) -> "_Loader":
+    try:
+        contexts = [str(context["name"]) for context in merged.config.value["contexts"]]
+        if target.context not in contexts:
+            known = ", ".join(contexts) or "none"
+            raise InputError(f"{target.kubeconfig} has no context {target.context!r}; it has: {known}")
+        return _Loader(merged.config, target.context, config_base_path=None)
+    except (ConfigException, TypeError) as error:
+        raise InputError(f"{target.kubeconfig}: context {target.context!r} is incomplete: {_bare(error)}") from None
+
+
+def _bare(error: Exception) -> str:
+    """The client names a place in a kubeconfig by printing the entry, credentials included."""
+    return str(error).removeprefix("Invalid kube-config file. ").partition(" in ")[0]
+
+
+class _Loader(KubeConfigLoader):  # type: ignore[misc]
+    def _load_from_exec_plugin(self) -> bool:
+        """The client only logs a plugin's failure, and would go on to audit as an anonymous user."""
+        if "exec" not in self._user:
+            return False
+        logged = _ThisThreadsLog()
+        logging.root.addHandler(logged)
+        try:
+            if not super()._load_from_exec_plugin():
+                raise InputError(f"the kubeconfig's credential plugin failed: {logged.last}")
+        finally:
+            logging.root.removeHandler(logged)
+        return True
+
+    def names_server(self) -> bool:
+        return "server" in self._cluster
+
+    def impersonation(self) -> list[tuple[str, str]]:
+        user: dict[str, Any] = self._user.value if self._user else {}
+        extra = user.get("as-user-extra") or {}
+        return [
+            *((header, user[key]) for key, header in _IMPERSONATE.items() if user.get(key)),
+            *(("Impersonate-Group", group) for group in user.get("as-groups") or ()),
+            *((f"Impersonate-Extra-{quote(key, safe='')}", value) for key in extra for value in extra[key]),
+        ]
+
+
+_IMPERSONATE = {"as": "Impersonate-User", "as-uid": "Impersonate-Uid"}
+
+
+class _ThisThreadsLog(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self.thread = threading.get_ident()
+        self.last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.thread == self.thread:
+            self.last = record.getMessage()

@@ -1,0 +1,63 @@
+"""Finds the files that a path names and reads each as text."""
+
+import gzip
+import io
+import json
+import os
+import sys
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO
+
+from claims.errors import InputError
+
+MAX_FILE_BYTES = 2 * 2**30
+STDIN_NAME = "<stdin>"
+_MANIFEST_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+
+
+def files_under(path: str) -> Iterator[str]:
+    """The path itself, or for a folder every manifest below it, in a stable order."""
+    if path == "-" or not Path(path).is_dir():
+        yield path
+        return
+
+    def refuse(error: OSError) -> None:
+        raise InputError(f"{error.filename}: {error.strerror}")
+
+    visited = set()
+    for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
+        visited.add(Path(folder).resolve())
+        folders[:] = sorted(f for f in folders if f[0] != "." and Path(folder, f).resolve() not in visited)
+        for name in sorted(names):
+            if name[0] != "." and name.lower().removesuffix(".gz").endswith(_MANIFEST_SUFFIXES):
+                yield str(Path(folder, name))
+
+
+def display_name(path: str) -> str:
+    return STDIN_NAME if path == "-" else os.fsencode(path).decode(errors="replace")
+
+
+def read_text(path: str) -> str:
+    """Bytes that are not text become U+FFFD: harmless in a comment, and refused later in a name."""
+    name = display_name(path)
+    try:
+        with sys.stdin.buffer if path == "-" else Path(path).open("rb") as stream:
+            data = _read_within_limit(stream, name)
+        if data.startswith(b"\x1f\x8b"):
+            data = _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name}: damaged gzip data: {error}") from None
+    except OSError as error:
+        raise InputError(f"{name}: {error.strerror}") from None
+    return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data[:4]), errors="replace").read()
+
+
+def _read_within_limit(stream: BinaryIO | gzip.GzipFile, name: str) -> bytes:
+    buffer = io.BytesIO()
+    while chunk := stream.read(2**20):
+        buffer.write(chunk)
+        if buffer.tell() > MAX_FILE_BYTES:
+            raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB; use `claimwatch dump`")
+    return buffer.getvalue()

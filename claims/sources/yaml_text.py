@@ -1,0 +1,136 @@
+"""YAML as kubectl reads it, with the line on which each document starts."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import yaml_rs
+
+from claims.errors import InputError
+from claims.refs import Location
+
+MAX_INDENT = 1000
+MAX_FLOW_DEPTH = 255
+MAX_ALIAS_NODES = 1_000_000
+# An API server takes no larger request, so a larger document is a tool's output and strict YAML.
+_MAX_HANDWRITTEN = 3 * 2**20
+
+_SEPARATOR = re.compile(r"\n(?:---|\.\.\.)(?=\s|$)")
+_PREAMBLE = re.compile(r"(?:[ \t]*(?:#.*)?\n|%.*\n)*")
+_CHART = re.compile(r"^# Source: (.+?)/templates/", re.MULTILINE)
+_TOO_DEEP = re.compile(rf"\n[-?: \t]{{{MAX_INDENT}}}")
+_FIRST_ITEM = re.compile(r"(?:\A|\nitems:[ \t]*)(?:\n[ \t]*(?:#.*)?)*?(\n *-)\s")
+_RENDER_FIRST = "this looks like a template; render it first, as in `helm template CHART | claimwatch scan -`"
+
+
+def documents(text: str, file: str) -> Iterator[tuple[Any, Location, list[int]]]:
+    """Each document that is not empty, where it starts, and the lines of its items if it is a list."""
+    line = 0
+    # Every piece but the first begins with the rest of its separator's line.
+    for piece in _SEPARATOR.split("\n" + text):
+        preamble = _PREAMBLE.match(piece)[0]  # type: ignore[index]
+        start = line + preamble.count("\n")
+        line += piece.count("\n") + 1
+        if (body := "\n" + piece[len(preamble) :]).isspace():
+            continue
+        chart = _CHART.search(preamble)
+        location = Location(file, start, chart[1] if chart else "")
+        if (document := _load(body, location)) is not None:
+            yield document, location, _item_lines(body, start - 1)
+
+
+def _item_lines(body: str, line: int) -> list[int]:
+    if not (first := _FIRST_ITEM.search(body)):
+        return []
+    lines, position = [], 0
+    for item in re.compile(first[1] + r"\s").finditer(body, first.start(1)):
+        line += body.count("\n", position, item.start() + 1)
+        position = item.start() + 1
+        lines.append(line)
+    return lines
+
+
+def _load(body: str, location: Location) -> Any:
+    """`body` starts with one added line break, so that its line 2 is the document's first."""
+
+    def refuse(line: int, cause: str) -> InputError:
+        return InputError(f"{location.file}:{location.line + max(line - 2, 0)}: {cause}")
+
+    # The parser would overflow the stack on the first, and stop without a word at the second.
+    if deep := _TOO_DEEP.search(body):
+        raise refuse(body.count("\n", 0, deep.end()) + 1, f"indented past the limit of {MAX_INDENT} columns")
+    if (nul := body.find("\0")) >= 0:
+        raise refuse(body.count("\n", 0, nul) + 1, "holds a NUL byte, so it is not a text file")
+    try:
+        document = _parse(body)
+        return _resolve(document) if "<<" in body or "{{" in body else document
+    except _Unrendered:
+        template = re.search(r"[:-]\s+\{\{", body)
+        raise refuse(body.count("\n", 0, template.end() if template else 0) + 1, _RENDER_FIRST) from None
+    except yaml_rs.YAMLDecodeError as error:
+        where = re.search(r"at line (\d+)", str(error))
+        line = int(where[1]) if where else 0
+        nearby = "".join(body.split("\n", line)[max(line - 2, 0) : line])
+        cause = str(error).rpartition("\n")[2][:200]
+        raise refuse(line, _RENDER_FIRST if "{{" in nearby else f"not valid YAML: {cause}") from None
+
+
+def _parse(body: str) -> Any:
+    try:
+        return _parse_strictly(body)
+    except yaml_rs.YAMLDecodeError as error:
+        if len(body) > _MAX_HANDWRITTEN:
+            raise
+        # kubectl's parser descends from libyaml and allows what YAML 1.2 does not, such as a tab after a colon
+        # or a closing bracket to the left of its key. libyaml writes such a document out again in strict form.
+        import yaml
+
+        try:
+            tidied = yaml.emit(_shallow(yaml.parse(body, yaml.CSafeLoader), error), Dumper=yaml.CSafeDumper)
+        except yaml.YAMLError:
+            raise error from None
+        return _parse_strictly(tidied)
+
+
+def _shallow(events: Iterator[Any], refusal: Exception) -> Iterator[Any]:
+    """libyaml takes quadratic time over deep nesting."""
+    depth = 0
+    for event in events:
+        name = type(event).__name__
+        depth += name.endswith("StartEvent") - name.endswith("EndEvent")
+        if depth > MAX_FLOW_DEPTH:
+            raise refusal
+        yield event
+
+
+def _parse_strictly(body: str) -> Any:
+    return yaml_rs.loads(
+        body,
+        parse_datetime=False,
+        duplicate_key_policy=yaml_rs.DuplicateKeyPolicy.LastWins,
+        alias_limits=yaml_rs.AliasLimits(max_total_replayed_events=MAX_ALIAS_NODES),
+    )
+
+
+class _Unrendered(Exception):
+    """`name: {{ .Values.name }}` parses, as a mapping whose key is a mapping."""
+
+
+def _resolve(value: Any) -> Any:
+    """Applies merge keys, which YAML 1.2 dropped and kubectl keeps: in order, so that a later key wins."""
+    if isinstance(value, list):
+        return [_resolve(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    mapping: dict[Any, Any] = {}
+    for key, item in value.items():
+        if isinstance(key, frozenset | tuple):
+            raise _Unrendered
+        item = _resolve(item)
+        merged = item if isinstance(item, list) else [item]
+        if key == "<<" and all(isinstance(part, dict) for part in merged):
+            for part in reversed(merged):
+                mapping.update(part)
+        else:
+            mapping[key] = item
+    return mapping

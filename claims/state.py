@@ -1,0 +1,132 @@
+"""One look at a cluster: its objects, and how much of each kind was seen."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from functools import cached_property
+from typing import TypeVar, cast
+
+import msgspec
+
+from claims import kinds, objects
+from claims.kinds import Kind
+from claims.refs import Location, Ref
+
+R = TypeVar("R", bound=objects.Record)
+
+
+class Coverage(StrEnum):
+    COLLECTED = "collected"
+    NOT_SERVED = "not-served"
+    PARTIAL = "partial"
+    ABSENT = "absent"
+    FORBIDDEN = "forbidden"
+    FAILED = "failed"
+
+    @property
+    def complete(self) -> bool:
+        """Whether an object that was not seen is known not to exist."""
+        return self in (Coverage.COLLECTED, Coverage.NOT_SERVED)
+
+    @property
+    def refused(self) -> bool:
+        return self in (Coverage.FORBIDDEN, Coverage.FAILED)
+
+
+class Enforcement(StrEnum):
+    """Whether the API server checks who writes which part of a claim's status, as it does from 1.36."""
+
+    ON = "on"
+    OFF = "off"
+    UNKNOWN = "unknown"
+
+
+class ServerInfo(msgspec.Struct, frozen=True):
+    version: str = ""
+    enforcement: Enforcement = Enforcement.UNKNOWN
+    has_gate: bool = False  # the server is new enough to enforce, whether or not it does
+
+
+# Managed platforms add an authorizer of their own. They show in the version, or in their nodes' labels.
+_PLATFORM_MARKS = {
+    "GKE": ("-gke.", "cloud.google.com/gke-nodepool"),
+    "EKS": ("-eks-", "eks.amazonaws.com/nodegroup"),
+    "AKS": ("-aks", "kubernetes.azure.com/cluster"),
+}
+
+
+@dataclass
+class ClusterState:
+    taken_at: datetime
+    server: ServerInfo = field(default_factory=ServerInfo)
+    coverage: dict[Kind, Coverage] = field(default_factory=dict)
+    causes: dict[Kind, str] = field(default_factory=dict)  # why a list was refused or failed
+    records: dict[Kind, dict[tuple[str, str], objects.Record]] = field(default_factory=lambda: defaultdict(dict))
+    locations: dict[Ref, Location] = field(default_factory=dict)
+    from_manifests: bool = False  # then Kubernetes' own roles are assumed to exist
+
+    def add(self, kind: Kind, records: Iterable[objects.Record]) -> None:
+        self.records[kind].update(((record.namespace, record.name), record) for record in records)
+
+    def all(self, record_type: type[R], *of_kinds: Kind) -> Iterator[R]:
+        for kind in of_kinds:
+            yield from cast(Iterable[R], self.records[kind].values())
+
+    def get(self, ref: Ref) -> objects.Record | None:
+        kind = kinds.find_kind(ref.group, ref.kind)
+        return self.records[kind].get((ref.namespace, ref.name)) if kind else None
+
+    def complete(self, *of_kinds: Kind) -> bool:
+        return all(self.coverage[kind].complete for kind in of_kinds)
+
+    @property
+    def refused(self) -> list[Kind]:
+        return [kind for kind in kinds.KINDS.values() if self.coverage[kind].refused]
+
+    @property
+    def coverage_by_name(self) -> dict[str, str]:
+        return {name: self.coverage[kind].value for name, kind in sorted(kinds.KINDS.items())}
+
+    @property
+    def causes_by_name(self) -> dict[str, str]:
+        return {kind.name: self.causes.get(kind, "") for kind in self.refused}
+
+    @property
+    def uid(self) -> str:
+        """A cluster's identity is the UID of its kube-system namespace."""
+        namespace = self.records[kinds.NAMESPACES].get(("", "kube-system"))
+        return namespace.uid if namespace else ""
+
+    @cached_property
+    def platform(self) -> str:
+        for platform, (in_version, node_label) in _PLATFORM_MARKS.items():
+            if in_version in self.server.version or any(
+                node_label in node.labels for node in self.all(objects.Node, kinds.NODES)
+            ):
+                return platform
+        return ""
+
+    @cached_property
+    def admin_namespaces(self) -> frozenset[str]:
+        return frozenset(ns.name for ns in self.all(objects.Namespace, kinds.NAMESPACES) if ns.allows_admin_access)
+
+    @cached_property
+    def namespaces_with_admin_claims(self) -> frozenset[str]:
+        claims = self.all(objects.ClaimTemplate, kinds.CLAIMS, kinds.CLAIM_TEMPLATES)
+        return frozenset(claim.namespace for claim in claims if claim.admin_access)
+
+    @cached_property
+    def account_users(self) -> dict[Ref, set[Ref]]:
+        """The workloads that run under each service account. Generated ones count as the workload that made them."""
+        users = defaultdict(set)
+        for maker in self.all(objects.PodMaker, *kinds.WORKLOADS, kinds.PODS):
+            owner = maker.owner
+            if isinstance(maker, objects.Pod) and (maker.finished or (owner and owner.kind == "Node")):
+                continue  # a static pod, owned by its node, has no account
+            if not owner or kinds.find_kind(owner.group, owner.kind) not in kinds.WORKLOADS:
+                users[maker.account_ref].add(maker.ref)
+            elif not self.get(owner):
+                users[maker.account_ref].add(owner)
+        return dict(users)

@@ -1,0 +1,266 @@
+"""Objects as Kubernetes spells them. A field that is not declared here is skipped unread."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import field
+
+
+class Wire(msgspec.Struct, rename="camel", gc=False, frozen=True):
+    pass
+
+
+class OwnerReference(Wire, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    controller: bool = False
+
+
+class Annotations(Wire, frozen=True):
+    release: str = field(default="", name="meta.helm.sh/release-name")
+
+
+class InstanceLabel(Wire, frozen=True):
+    instance: str = field(default="", name="app.kubernetes.io/instance")
+
+
+class BaseMeta(Wire, frozen=True):
+    name: str = ""
+    generate_name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    annotations: Annotations = Annotations()
+    owner_references: tuple[OwnerReference, ...] = ()
+
+
+class Meta(BaseMeta, frozen=True):
+    labels: InstanceLabel = InstanceLabel()
+
+    @property
+    def release(self) -> str:
+        return self.annotations.release or self.labels.instance
+
+
+class LabelledMeta(BaseMeta, frozen=True):
+    labels: dict[str, str] = {}
+
+    @property
+    def release(self) -> str:
+        return self.annotations.release or self.labels.get("app.kubernetes.io/instance", "")
+
+
+class Object(Wire, frozen=True):
+    metadata: Meta
+
+
+class LabelledObject(Wire, frozen=True):
+    metadata: LabelledMeta
+
+
+class PolicyRule(Wire, frozen=True):
+    verbs: tuple[str, ...] = ()
+    api_groups: tuple[str, ...] = ()
+    resources: tuple[str, ...] = ()
+    resource_names: tuple[str, ...] = ()
+
+
+class Requirement(Wire, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class Selector(Wire, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: tuple[Requirement, ...] = ()
+
+
+class AggregationRule(Wire, frozen=True):
+    cluster_role_selectors: tuple[Selector, ...] = ()
+
+
+class Role(LabelledObject, frozen=True):
+    rules: tuple[PolicyRule, ...] | None = None
+    aggregation_rule: AggregationRule = AggregationRule()
+
+
+class Named(Wire, frozen=True):
+    kind: str
+    name: str
+    namespace: str = ""
+
+
+class Binding(Object, frozen=True):
+    role_ref: Named
+    subjects: tuple[Named, ...] = ()
+
+
+class PodClaim(Wire, frozen=True):
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
+class PodSpec(Wire, frozen=True):
+    service_account_name: str = ""
+    service_account: str = ""
+    node_name: str = ""
+    resource_claims: tuple[PodClaim, ...] = ()
+
+
+class PodStatus(Wire, frozen=True):
+    phase: str = ""
+    qos_class: str = ""
+    resource_claim_statuses: tuple[PodClaim, ...] = ()
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus = PodStatus()
+
+
+class Variable(Wire, frozen=True):
+    name: Any = ""
+    value: Any = ""
+
+
+class Container(Wire, frozen=True):
+    name: str = ""
+    image: str = ""
+    env: tuple[Variable, ...] = ()
+
+
+class HostPath(Wire, frozen=True):
+    path: str = ""
+
+
+class Volume(Wire, frozen=True):
+    host_path: HostPath = HostPath()
+
+
+class TemplateSpec(PodSpec, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+
+
+class Template(Wire, frozen=True):
+    spec: TemplateSpec = TemplateSpec()
+
+
+class JobSpec(Wire, frozen=True):
+    template: Template = Template()
+
+
+class JobTemplate(Wire, frozen=True):
+    spec: JobSpec = JobSpec()
+
+
+class WorkloadSpec(JobSpec, frozen=True):
+    job_template: JobTemplate | None = None
+
+
+class Workload(Object, frozen=True):
+    spec: WorkloadSpec = WorkloadSpec()
+
+
+class ExactRequest(Wire, frozen=True):
+    device_class_name: str = ""
+    admin_access: bool = False
+
+
+class DeviceRequest(ExactRequest, frozen=True):
+    """v1beta1 has the fields of `exactly` on the request itself."""
+
+    name: str = ""
+    exactly: ExactRequest | None = None
+    first_available: tuple[ExactRequest, ...] = ()
+
+
+class DeviceClaim(Wire, frozen=True):
+    requests: tuple[DeviceRequest, ...] | None = None
+
+
+class ClaimSpec(Wire, frozen=True):
+    devices: DeviceClaim = DeviceClaim()
+
+
+class AllocationResult(Wire, frozen=True):
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    request: str = ""
+    admin_access: bool | None = None
+    share_id: str = field(default="", name="shareID")
+
+
+class AllocatedDevices(Wire, frozen=True):
+    results: tuple[AllocationResult, ...] = ()
+
+
+class Allocation(Wire, frozen=True):
+    devices: AllocatedDevices = AllocatedDevices()
+
+
+class Consumer(Wire, frozen=True):
+    resource: str = ""
+    name: str = ""
+    uid: str = ""
+
+
+class ClaimStatus(Wire, frozen=True):
+    allocation: Allocation | None = None
+    reserved_for: tuple[Consumer, ...] = ()
+
+
+class Claim(Object, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+    status: ClaimStatus = ClaimStatus()
+
+
+class ClaimTemplateSpec(Wire, frozen=True):
+    spec: ClaimSpec = ClaimSpec()
+
+
+class ClaimTemplate(Object, frozen=True):
+    spec: ClaimTemplateSpec = ClaimTemplateSpec()
+
+
+class Pool(Wire, frozen=True):
+    name: str = ""
+    generation: int = 0
+    resource_slice_count: int = 0
+
+
+class Device(Wire, frozen=True):
+    name: str = ""
+
+
+class SliceSpec(Wire, frozen=True):
+    driver: str = ""
+    node_name: str = ""
+    pool: Pool = Pool()
+    devices: tuple[Device, ...] | None = None
+
+
+class Slice(Object, frozen=True):
+    spec: SliceSpec = SliceSpec()
+
+
+class Cel(Wire, frozen=True):
+    expression: str = ""
+
+
+class DeviceSelector(Wire, frozen=True):
+    cel: Cel = Cel()
+
+
+class DeviceClassSpec(Wire, frozen=True):
+    selectors: tuple[DeviceSelector, ...] = ()
+
+
+class DeviceClass(Object, frozen=True):
+    spec: DeviceClassSpec = DeviceClassSpec()

@@ -1,0 +1,43 @@
+"""The `claimwatch` command. Django is imported only inside the commands that use the database."""
+
+import io
+import sys
+from typing import Any
+
+import click
+
+from audit.wording import printable
+from claims.errors import InputError
+from portal.cli import auditing, clusters, people, serving
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except InputError as error:
+            click.echo(f"claimwatch: {printable(str(error))}", err=True)
+            sys.exit(2)
+        except KeyboardInterrupt:
+            sys.exit(130)  # click would exit 1, which means "findings"
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*auditing.COMMANDS, *serving.COMMANDS, *clusters.COMMANDS, *people.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
+@click.version_option(package_name="claimwatch")
+def main() -> None:
+    """Audit who may touch a Kubernetes cluster's devices.
+
+    \b
+    claimwatch scan       what is wrong in the current cluster
+    claimwatch matrix     who can write which driver's status
+    claimwatch up         the dashboard and the API
+    """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")

@@ -1,0 +1,189 @@
+"""The commands that need no server or database."""
+
+import gzip
+import sys
+from datetime import datetime
+from typing import Any
+
+import click
+
+from audit.engine import run_audit
+from audit.findings import Severity
+from audit.formats.as_csv import matrix_csv
+from audit.formats.as_json import matrix_document, scan_document, to_text
+from audit.formats.matrix_table import matrix_table
+from audit.formats.rules_table import catalogue_table, rule_table
+from audit.formats.scan_table import scan_table
+from audit.matrix import Matrix
+from audit.rules import RULES
+from audit.selection import select
+from audit.wording import count, listing
+from claims.errors import InputError
+from claims.sources.dump import encode_dump
+from claims.sources.files import read_files
+from claims.sources.reader_role import reader_binding, reader_role
+from claims.state import ClusterState
+from portal.cli import console, options
+
+EXIT_FINDINGS = 1
+EXIT_INCOMPLETE = 3
+
+
+def _read_live(kubeconfig: str | None, context: str | None) -> ClusterState:
+    # The Kubernetes client takes longer to import than a chart takes to scan.
+    from claims.sources.api import Api
+    from claims.sources.kubeconfig import find_target
+    from claims.sources.live import read_cluster
+
+    with Api(find_target(kubeconfig, context)) as api, console.progress() as progress:
+        return read_cluster(api, progress)
+
+
+def _read_source(
+    paths: tuple[str, ...],
+    kubeconfig: str | None,
+    context: str | None,
+    namespace: str,
+    complete: bool,
+    now: datetime | None,
+) -> ClusterState:
+    if not paths:
+        state = _read_live(kubeconfig, context)
+    elif kubeconfig or context:
+        raise InputError("give either files or --kubeconfig and --context, not both")
+    else:
+        with console.progress() as progress:
+            state = read_files(paths, namespace=namespace, complete=complete, progress=progress)
+    state.taken_at = now or state.taken_at
+    return state
+
+
+def _warn_of_missing_roles(matrix: Matrix) -> None:
+    if matrix.state.from_manifests and (missing := sorted(matrix.rbac.missing_roles)):
+        console.note(f"warning: bound but not in the files, so taken to give nothing: {listing(map(str, missing))}")
+
+
+def _exit_if_incomplete(state: ClusterState) -> None:
+    if state.refused:
+        console.note(f"claimwatch: incomplete: could not list {listing((kind.name for kind in state.refused), most=8)}")
+        sys.exit(EXIT_INCOMPLETE)
+
+
+@click.command()
+@options.source
+@options.output_format("table", "json")
+@click.option(
+    "--fail-on",
+    type=click.Choice([*(severity.value for severity in Severity), "never"], case_sensitive=False),
+    default="high",
+    show_default=True,
+    help="Exit 1 if a finding is at least this severe.",
+)
+@options.output
+def scan(output_format: str, fail_on: str, output: str | None, **source: Any) -> None:
+    """Find what is wrong in a cluster or in manifests.
+
+    SOURCE is files, folders, a dump or `-`. With none, the cluster that kubectl would use is read.
+    Exits 1 on findings, 2 on bad input, and 3 if the cluster refused or failed a list.
+
+    \b
+    claimwatch scan --context prod
+    helm template ./chart | claimwatch scan -n dra -
+    """
+    audit = run_audit(_read_source(**source))
+    _warn_of_missing_roles(audit.facts.matrix)
+    console.write(to_text(scan_document(audit)) if output_format == "json" else scan_table(audit), output)
+    _exit_if_incomplete(audit.state)
+    if fail_on != "never" and any(finding.severity.rank >= Severity(fail_on).rank for finding in audit.findings):
+        sys.exit(EXIT_FINDINGS)
+
+
+@click.command()
+@options.source
+@options.output_format("table", "json", "csv")
+@click.option("--driver", metavar="NAME", help="Only who can write this driver's device status.")
+@click.option("--subject", metavar="NAME", help="Only this user, group or NAMESPACE/ACCOUNT.")
+@click.option("--all", "unfold", is_flag=True, help="In the table, spell out built-in subjects and administrators too.")
+@options.output
+def matrix(
+    output_format: str, driver: str | None, subject: str | None, unfold: bool, output: str | None, **source: Any
+) -> None:
+    """Show who can update which driver, and through which binding.
+
+    \b
+    claimwatch matrix --driver gpu.example.com
+    claimwatch matrix --subject dra/plugin rbac.yaml
+    """
+    whole = Matrix(_read_source(**source))
+    _warn_of_missing_roles(whole)
+    if driver and driver not in (*whole.drivers, "*"):
+        console.note(
+            f"warning: nothing names the driver {driver}; known drivers: {listing(whole.drivers, 8) or 'none'}"
+        )
+    selection = select(whole, driver, subject)
+    if output_format == "table":
+        console.write(matrix_table(selection, unfold=unfold), output)
+    else:
+        console.write(to_text(matrix_document(selection)) if output_format == "json" else matrix_csv(selection), output)
+    _exit_if_incomplete(whole.state)
+
+
+@click.command()
+@options.kubeconfig
+@options.context
+@click.option("-o", "--output", metavar="FILE", required=True, help="Where to write; `-` for standard output.")
+def dump(kubeconfig: str | None, context: str | None, output: str) -> None:
+    """Save what a scan reads, to audit or import elsewhere.
+
+    It holds no Secrets, environment values or command lines. A name that ends in .gz is compressed.
+
+    \b
+    claimwatch dump --context prod -o prod.json.gz
+    """
+    state = _read_live(kubeconfig, context)
+    data = encode_dump(state)
+    console.write(gzip.compress(data, compresslevel=6) if output.endswith(".gz") else data, output)
+    console.note(f"Wrote {count(sum(map(len, state.records.values())), 'object')}.")
+    _exit_if_incomplete(state)
+
+
+@click.command()
+@click.argument("rule_id", metavar="[ID]", required=False)
+@options.output_format("table", "json")
+@options.output
+def rules(rule_id: str | None, output_format: str, output: str | None) -> None:
+    """List the rules, or explain one.
+
+    \b
+    claimwatch rules driver-grant-unscoped
+    """
+    if rule_id is None:
+        catalogue = [rule.as_json() for rule in RULES.values()]
+        console.write(to_text(catalogue) if output_format == "json" else catalogue_table(RULES.values()), output)
+    elif rule := RULES.get(rule_id):
+        console.write(to_text(rule.as_json()) if output_format == "json" else rule_table(rule), output)
+    else:
+        raise InputError(f"no rule is called {rule_id!r}; `claimwatch rules` lists them")
+
+
+@click.command("reader-role")
+@click.option(
+    "--bind",
+    metavar="NAMESPACE/ACCOUNT",
+    type=options.Pattern("account", r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/ACCOUNT"),
+    help="Also print a binding to this service account.",
+)
+@options.output
+def print_reader_role(bind: str | None, output: str | None) -> None:
+    """Print the read-only ClusterRole that a scan needs.
+
+    \b
+    claimwatch reader-role --bind audit/claimwatch | kubectl apply -f -
+    """
+    import yaml
+
+    documents = [reader_role(), *([reader_binding(*bind.split("/"))] if bind else [])]
+    console.write(yaml.safe_dump_all(documents, sort_keys=False), output)
+
+
+COMMANDS = [scan, matrix, dump, rules, print_reader_role]

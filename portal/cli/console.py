@@ -1,0 +1,79 @@
+"""Results go to standard output or a file; progress and warnings to standard error."""
+
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+import click
+from rich.console import Console, RenderableType
+from rich.table import Table
+
+from audit.formats.terminal import text
+from audit.wording import printable
+from claims.errors import InputError
+from claims.sources.progress import Progress
+
+_WIDTH_OFF_TERMINAL = 120
+
+
+def note(message: str) -> None:
+    click.echo(printable(message), err=True)
+
+
+class _Warnings(Progress):
+    def warn(self, message: str) -> None:
+        note(f"warning: {message}")
+
+
+class _Spinner(Progress):
+    def __init__(self, console: Console) -> None:
+        self.status = console.status("Reading")
+
+    def step(self, what: str) -> None:
+        self.status.update(text("Reading ", what))
+
+    def warn(self, message: str) -> None:
+        self.status.console.print(text(("warning: ", "yellow"), message))
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    if not sys.stderr.isatty():
+        yield _Warnings()
+        return
+    spinner = _Spinner(Console(stderr=True))
+    with spinner.status:
+        yield spinner
+
+
+def write(result: str | bytes | Iterable[RenderableType], path: str | None = None) -> None:
+    """The file is opened only once the result is whole, so a failure leaves an older one as it was."""
+    to_file = path not in (None, "-")
+    if not isinstance(result, str | bytes):
+        on_terminal = sys.stdout.isatty() and not to_file
+        console = Console(width=None if on_terminal else _WIDTH_OFF_TERMINAL, force_terminal=False if to_file else None)
+        with console.capture() as captured:
+            for renderable in result:
+                console.print(renderable)
+        result = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
+    data = result.encode() if isinstance(result, str) else result
+    if not to_file:
+        click.echo(data, nl=False)
+        return
+    try:
+        Path(str(path)).write_bytes(data)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+
+
+def write_rows(header: Sequence[str], rows: Sequence[Sequence[str]], when_empty: str) -> None:
+    if not rows:
+        note(when_empty)
+        return
+    table = Table(box=None, header_style="dim", pad_edge=False)
+    for title in header:
+        table.add_column(title, overflow="fold")
+    for row in rows:
+        table.add_row(*map(text, row))
+    write([table])

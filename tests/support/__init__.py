@@ -1,0 +1,1 @@
+"""Real services and builders of objects, shared by the tests and the benchmarks."""

@@ -1,0 +1,176 @@
+"""A real etcd and kube-apiserver on loopback."""
+
+import json
+import secrets
+import subprocess
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from urllib.parse import quote
+
+import urllib3
+
+from claims.kinds import KINDS
+from tests.support.processes import free_port, running, wait_for
+from tests.support.programs import require
+
+USERS = ("admin", "reader", "limited")
+CONTROLLERS = "clusterrole-aggregation-controller"
+
+
+class ControlPlane:
+    def __init__(self, folder):
+        self.folder = folder
+        self.port = free_port()
+        self.url = f"https://127.0.0.1:{self.port}"
+        self.ca = folder / "certs" / "apiserver.crt"
+        self.tokens = {user: secrets.token_hex(16) for user in USERS}
+        self.http = urllib3.PoolManager(ca_certs=str(self.ca), maxsize=8, retries=False)
+        self._created = []
+
+    def kubeconfig(self, user="admin", *, server=None, credentials=None):
+        path = self.folder / f"kubeconfig-{secrets.token_hex(4)}"
+        cluster = {"server": server} if server else {"server": self.url, "certificate-authority": str(self.ca)}
+        config = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "current-context": "test",
+            "clusters": [{"name": "test", "cluster": cluster}],
+            "users": [{"name": user, "user": credentials or {"token": self.tokens[user]}}],
+            "contexts": [{"name": "test", "context": {"cluster": "test", "user": user}}],
+        }
+        path.write_text(json.dumps(config))
+        return path
+
+    def request(self, method, path, body=None):
+        headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
+        return self.http.request(method, self.url + path, json=body, headers=headers)
+
+    def call(self, method, path, body=None):
+        response = self.request(method, path, body)
+        assert response.status < 300, f"{method} {path}: {response.status} {response.data[:600]}"
+        return response.json()
+
+    def create(self, *objects):
+        """Objects of the kinds that Claimwatch reads. `reset` deletes them."""
+        for item in objects:
+            self.call("POST", collection_path(item), item)
+            self._created.append(f"{collection_path(item)}/{quote(item['metadata']['name'])}")
+
+    def ensure_namespaces(self, *names):
+        for name in names:
+            assert self.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}}).status in (201, 409)
+
+    def reset(self):
+        while self._created:
+            path = self._created.pop()
+            if path.startswith("/api/v1/namespaces/") and path.count("/") == 4:
+                self._remove_namespace(path)
+            else:
+                self.request("DELETE", path + "?gracePeriodSeconds=0&propagationPolicy=Background")
+
+    def _remove_namespace(self, path):
+        # No namespace controller runs here to take the finalizer off.
+        namespace = self.call("DELETE", path)
+        self.call("PUT", path + "/finalize", {**namespace, "spec": {"finalizers": []}})
+
+    def allowed(self, questions):
+        """The server's SubjectAccessReview answer to each (user, groups, resource attributes)."""
+
+        def ask(question):
+            user, groups, attributes = question
+            review = {"spec": {"user": user, "groups": groups, "resourceAttributes": attributes}}
+            return self.call("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"]["allowed"]
+
+        with ThreadPoolExecutor(4) as pool:
+            return list(pool.map(ask, questions))
+
+    def kubectl_command(self, *arguments):
+        options = [f"--kubeconfig={self.kubeconfig()}", f"--cache-dir={self.folder / 'cache'}"]
+        return [require("kubectl"), *options, *map(str, arguments)]
+
+    def kubectl(self, *arguments, stdin=None):
+        done = subprocess.run(
+            self.kubectl_command(*arguments), input=stdin, capture_output=True, text=True, check=False
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+
+def collection_path(item):
+    kind = KINDS[item["kind"]]
+    root = f"/apis/{item['apiVersion']}" if kind.group else "/api/v1"
+    scope = f"/namespaces/{item['metadata']['namespace']}" if kind.namespaced else ""
+    return f"{root}{scope}/{kind.plural}"
+
+
+ALL_KINDS = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in KINDS.values())
+
+
+@contextmanager
+def control_plane(*server_flags, aggregate=True):
+    etcd, server = require("etcd"), require("kube-apiserver")
+    manager = require("kube-controller-manager") if aggregate else None
+    with tempfile.TemporaryDirectory(prefix="claimwatch-plane-") as name, ExitStack() as stack:
+        folder = Path(name)
+        plane = ControlPlane(folder)
+        client_url, peer_url = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+        key = folder / "accounts.key"
+        subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
+        (folder / "tokens.csv").write_text(
+            "".join(
+                f"{token},{user},{user}{',system:masters' * (user == 'admin')}\n"
+                for user, token in plane.tokens.items()
+            )
+        )
+
+        def start(program, *flags):
+            stack.enter_context(running([program, *flags], folder / f"{Path(program).name}.log", graceful=False))
+
+        start(
+            etcd,
+            f"--data-dir={folder / 'etcd'}",
+            "--unsafe-no-fsync",
+            f"--listen-client-urls={client_url}",
+            f"--advertise-client-urls={client_url}",
+            f"--listen-peer-urls={peer_url}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+        )
+        start(
+            server,
+            f"--etcd-servers={client_url}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            f"--secure-port={plane.port}",
+            "--endpoint-reconciler-type=none",
+            f"--cert-dir={folder / 'certs'}",
+            f"--token-auth-file={folder / 'tokens.csv'}",
+            "--authorization-mode=Node,RBAC",
+            f"--service-account-key-file={key}",
+            f"--service-account-signing-key-file={key}",
+            "--service-account-issuer=https://claimwatch.test",
+            "--service-cluster-ip-range=10.0.0.0/24",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            "--allow-privileged=true",
+            *server_flags,
+        )
+        wait_for(lambda: plane.request("GET", "/readyz").status == 200, "the API server")
+        wait_for(lambda: plane.call("GET", "/api/v1/namespaces/default"), "the default namespace")
+        if manager:
+            start(
+                manager,
+                f"--kubeconfig={plane.kubeconfig()}",
+                "--leader-elect=false",
+                "--secure-port=0",
+                f"--controllers={CONTROLLERS}",
+            )
+            wait_for(lambda: _admin_can_view(plane), "the built-in roles to be aggregated")
+        yield plane
+
+
+def _admin_can_view(plane):
+    """`view` reaches `admin` last, through `edit`."""
+    rules = plane.call("GET", "/apis/rbac.authorization.k8s.io/v1/clusterroles/admin")["rules"]
+    return any("pods/log" in rule["resources"] for rule in rules)

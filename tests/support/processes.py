@@ -1,0 +1,48 @@
+"""Child processes on loopback that end with the block that started them."""
+
+import socket
+import subprocess
+import time
+from contextlib import contextmanager
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_for(check, what, seconds=60):
+    """The first true result of `check`. Until then it may fail to connect."""
+    deadline = time.monotonic() + seconds
+    last = None
+    while time.monotonic() < deadline:
+        try:
+            if last := check():
+                return last
+        except Exception as error:
+            last = error
+        time.sleep(0.1)
+    raise TimeoutError(f"gave up waiting for {what}; last result: {last!r}")
+
+
+@contextmanager
+def running(command, log, *, graceful=True, **options):
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            [str(part) for part in command], stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
+        )
+    try:
+        yield process
+    except TimeoutError as error:
+        error.add_note(f"{log.name} ends:\n{log.read_text(errors='replace')[-1500:]}")
+        raise
+    finally:
+        if graceful:
+            process.terminate()
+            try:
+                process.wait(20)
+            except subprocess.TimeoutExpired:
+                pass
+        process.kill()
+        process.wait()
