@@ -48,7 +48,8 @@ class Reach:
 
 def reaches(rows: list[GrantRow]) -> list[Reach]:
     """Widest first: any node in one namespace and its own node in all are two things to say."""
-    found, covered = [], set()
+    found = []
+    covered: set[tuple[str | None, str]] = set()
     for limited in (False, True):
         for nodes in ("any", "own", None):
             matching = (

@@ -4,7 +4,6 @@ import io
 
 from defusedcsv import csv
 
-
 from audit.selection import Selection
 from audit.wording import printable
 

@@ -46,7 +46,8 @@ def _from_when(server: ServerInfo) -> str:
         return "are refused now"
     if server.enforcement is Enforcement.UNKNOWN:
         return "are refused on Kubernetes 1.36 and later"
-    return f"work today and will be refused {'once the 1.36 checks are on' if server.has_gate else 'after the upgrade to 1.36'}"
+    when = "once the 1.36 checks are on" if server.has_gate else "after the upgrade to 1.36"
+    return f"work today and will be refused {when}"
 
 
 @rule(
@@ -85,7 +86,8 @@ def _completion(holder: Holder, status: list[Grant]) -> str:
     prefix = "associated-node" if holder.workload_kinds == {"DaemonSet"} else "arbitrary-node"
     return (
         f"Allow {_node_verbs(prefix, status)} on resourceclaims/driver, with resourceNames set to "
-        f"{listing(holder.drivers) or 'the driver whose status it writes'}. If it writes none, remove its right to status."
+        f"{listing(holder.drivers) or 'the driver whose status it writes'}. "
+        "If it writes none, remove its right to status."
     )
 
 

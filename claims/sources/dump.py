@@ -1,12 +1,14 @@
 """The dump: a cluster's slim records and their coverage in one JSON file, to audit somewhere else."""
 
-from typing import Annotated, Any
 from datetime import datetime
+from types import GenericAlias
+from typing import Annotated
 
 import msgspec
 
 from claims.decode import READERS, DecodeError
 from claims.kinds import KINDS
+from claims.objects import Record
 from claims.state import ClusterState, Coverage, ServerInfo
 
 KIND = "ClaimwatchDump"
@@ -46,8 +48,9 @@ def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
             state.coverage[kind] = dump.coverage.get(name, Coverage.ABSENT)
             state.causes[kind] = dump.causes.get(name, "")
             if name in dump.objects:
-                shape: Any = list[READERS[kind].record]  # type: ignore[name-defined]
-                records = msgspec.json.decode(dump.objects[name], type=shape)
+                records: list[Record] = msgspec.json.decode(
+                    dump.objects[name], type=GenericAlias(list, READERS[kind].record)
+                )
                 if any(record.kind != name for record in records):
                     raise DecodeError(f"this dump is damaged: its {name} objects include another kind")
                 state.add(kind, records)

@@ -31,10 +31,10 @@ class Target:
 
 def find_target(kubeconfig: str | None = None, context: str | None = None) -> Target:
     """Names the files and the context outright, so that a later `kubectl config use-context` changes nothing."""
-    if kubeconfig and not Path(kubeconfig).expanduser().is_file():
-        raise InputError(f"{kubeconfig}: no such kubeconfig file")
     named = (kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config").split(os.pathsep)
     paths = [path for name in named if (path := Path(name).expanduser().absolute()).is_file() and path.stat().st_size]
+    if kubeconfig and not paths:
+        raise InputError(f"{kubeconfig}: no such kubeconfig file, or it is empty")
     joined = os.pathsep.join(map(str, paths))
     if paths:
         merged = _merge(joined)

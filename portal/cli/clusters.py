@@ -1,1 +1,197 @@
-COMMANDS = []
+"""The commands that register clusters and put snapshots into the database."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from claims.errors import InputError
+from claims.sources.files import read_files
+from portal.cli import console, options
+from portal.cli.database import database
+
+if TYPE_CHECKING:
+    from claims.models import Cluster, Scan
+    from claims.sources.kubeconfig import Target
+
+_slug = click.argument("slug", type=options.SLUG)
+_in_cluster = click.option("--in-cluster", is_flag=True, help="Use the service account of the pod that scans.")
+
+
+def _target(kubeconfig: str | None, context: str | None, in_cluster: bool) -> "Target":
+    from claims.sources.kubeconfig import Target, find_target
+
+    if in_cluster and (kubeconfig or context):
+        raise InputError("give either --in-cluster or --kubeconfig and --context, not both")
+    return Target(in_cluster=True) if in_cluster else find_target(kubeconfig, context)
+
+
+@click.group("cluster")
+def cluster_commands() -> None:
+    """Register the clusters that the portal scans."""
+
+
+@cluster_commands.command()
+@_slug
+@options.kubeconfig
+@options.context
+@_in_cluster
+@options.interval
+def add(slug: str, kubeconfig: str | None, context: str | None, in_cluster: bool, interval: int | None) -> None:
+    """Register a cluster. Only the kubeconfig's path is stored.
+
+    \b
+    claimwatch cluster add prod --context gke_prod
+    """
+    target = _target(kubeconfig, context, in_cluster)
+    with database():
+        from claims.models import DEFAULT_INTERVAL, Cluster
+        from portal.registry import point_at
+
+        if Cluster.objects.filter(slug=slug).exists():
+            raise InputError(f"a cluster is already called {slug!r}; change it with `claimwatch cluster set`")
+        cluster = Cluster(slug=slug, interval=interval or DEFAULT_INTERVAL)
+        point_at(cluster, target)
+        cluster.save()
+        console.note(f"Added {slug}. A running portal scans it within a minute; `claimwatch snapshot {slug}` does now.")
+
+
+@cluster_commands.command("list")
+def list_clusters() -> None:
+    """Show each cluster, where it is read from, and its last scan."""
+    with database():
+        from claims.models import Cluster
+
+        clusters = Cluster.objects.select_related("last_scan", "last_failure").order_by("slug")
+        rows = [[cluster.slug, _source(cluster), *_last_scan(cluster)] for cluster in clusters]
+    console.write_rows(
+        ("Cluster", "Source", "Version", "Last scan"), rows, "No cluster yet: see `claimwatch cluster add`."
+    )
+
+
+def _source(cluster: "Cluster") -> str:
+    if cluster.is_live:
+        return f"{'in-cluster' if cluster.in_cluster else f'context {cluster.context}'}, every {cluster.interval} s"
+    return "demo" if cluster.demo else "imports"
+
+
+def _last_scan(cluster: "Cluster") -> tuple[str, str]:
+    scan = cluster.last_scan
+    notes = [f"{scan.taken_at:%Y-%m-%d %H:%M} UTC" if scan else "never"]
+    if scan and scan.refused_kinds:
+        notes.append(f"could not list {', '.join(scan.refused_kinds)}")
+    if cluster.last_failure:
+        notes.append(f"failing: {cluster.last_failure.error}")
+    return (scan and scan.version) or "unknown", "; ".join(notes)
+
+
+@cluster_commands.command("set")
+@_slug
+@options.kubeconfig
+@options.context
+@_in_cluster
+@options.interval
+@click.option("--repin", is_flag=True, help="Let the next scan continue this history even if it finds another cluster.")
+def change(
+    slug: str, kubeconfig: str | None, context: str | None, in_cluster: bool, interval: int | None, repin: bool
+) -> None:
+    """Change how a cluster is read.
+
+    \b
+    claimwatch cluster set prod --interval 60
+    """
+    if not (kubeconfig or context or in_cluster or interval or repin):
+        raise click.UsageError("nothing to change: pass at least one option")
+    with database():
+        from claims.models import Cluster
+        from portal.registry import find_cluster, point_at, set_interval
+
+        cluster = find_cluster(slug)
+        rows = Cluster.objects.filter(pk=cluster.pk)
+        if kubeconfig or context or in_cluster:
+            point_at(cluster, _changed_target(cluster, kubeconfig, context, in_cluster))
+            cluster.save(update_fields=["kubeconfig", "context", "in_cluster", "next_scan_at"])
+        if interval:
+            set_interval(rows, interval)
+        if repin:
+            rows.update(uid="", server="")
+        console.note(f"Changed {slug}.")
+
+
+def _changed_target(cluster: "Cluster", kubeconfig: str | None, context: str | None, in_cluster: bool) -> "Target":
+    """A new context alone is looked for in the cluster's own kubeconfig."""
+    return _target(kubeconfig or (cluster.kubeconfig if context and not in_cluster else None), context, in_cluster)
+
+
+@cluster_commands.command()
+@_slug
+def remove(slug: str) -> None:
+    """Delete a cluster with its history, findings, and the tokens and memberships limited to it."""
+    with database():
+        from portal.leases import holding
+        from portal.registry import find_cluster
+        from portal.snapshots import WAIT_FOR_RUNNING_SCAN, lease_name
+
+        cluster = find_cluster(slug)
+        with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN):
+            cluster.delete()
+        console.note(f"Removed {slug}.")
+
+
+def _report(scan: "Scan") -> None:
+    from portal.jobs import summary
+
+    for kind, cause in scan.coverage_causes.items():
+        console.note(f"warning: {kind} {scan.coverage[kind]}: {cause}")
+    click.echo(f"{scan.cluster}: {summary(scan)}")
+
+
+@click.command()
+@_slug
+def snapshot(slug: str) -> None:
+    """Scan a registered cluster now, and store the result.
+
+    \b
+    claimwatch snapshot prod
+    """
+    with database():
+        from portal.leases import holding
+        from portal.registry import find_cluster
+        from portal.snapshots import WAIT_FOR_RUNNING_SCAN, lease_name, take_snapshot
+
+        cluster = find_cluster(slug)
+        if not cluster.is_live:
+            raise InputError(
+                f"{slug} has only imports; give it a context with `claimwatch cluster set {slug} --context`"
+            )
+        with (
+            holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN) as lease,
+            console.progress() as progress,
+        ):
+            scan = take_snapshot(cluster, lease, progress)
+        _report(scan)
+
+
+@click.command("import")
+@_slug
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
+@options.complete
+@options.default_namespace
+@click.option("--at", type=options.Time(), help="When the files were true.  [default: now, or a dump's own time]")
+def import_files(slug: str, paths: tuple[str, ...], complete: bool, namespace: str, at: datetime | None) -> None:
+    """Store a dump or manifests as a snapshot. A new SLUG creates the cluster.
+
+    Without --complete, manifests can open findings but resolve none.
+
+    \b
+    claimwatch import edge edge.json.gz
+    """
+    with console.progress() as progress:
+        state = read_files(paths, namespace=namespace, complete=complete, progress=progress)
+    with database():
+        from portal.snapshots import import_state
+
+        _report(import_state(slug, state, at))
+
+
+COMMANDS = [cluster_commands, snapshot, import_files]

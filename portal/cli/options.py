@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypeVar
 
 import click
+
+from claims.times import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -25,10 +27,9 @@ class Time(click.ParamType[datetime]):
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
         try:
-            time = datetime.fromisoformat(value.upper())
-            return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
-        except (ValueError, OverflowError):
-            self.fail(f"{value!r}: use RFC 3339, as in 2026-03-01T12:00:00Z", param, ctx)
+            return parse_time(value)
+        except ValueError as error:
+            self.fail(f"{value!r}: {error}", param, ctx)
 
 
 NAMESPACE = Pattern("namespace", r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "at most 63 lower-case letters, digits and '-'")
@@ -36,6 +37,9 @@ SLUG = Pattern("slug", r"[a-zA-Z0-9][-a-zA-Z0-9_]{0,62}", "at most 63 letters, d
 
 kubeconfig = click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, in place of kubectl's.")
 context = click.option("--context", metavar="NAME", help="The context to use, in place of the current one.")
+interval = click.option(
+    "--interval", metavar="SECONDS", type=click.IntRange(1, 31 * 86400), help="Time between scans.  [default: 300]"
+)
 output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
 complete = click.option(
     "--complete", is_flag=True, help="The files are the whole cluster: a kind that they lack is empty."

@@ -1,1 +1,169 @@
-COMMANDS = []
+"""The commands that run the portal's processes."""
+
+import contextlib
+import signal
+import threading
+import webbrowser
+from typing import Any
+
+import click
+
+from claims.errors import InputError
+from portal.cli import console, options
+from portal.cli.database import database, start_django
+
+_port = click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+
+
+@click.command()
+@click.option("--demo", is_flag=True, help="Load the demo cluster, and look for no other.")
+@options.kubeconfig
+@click.option("--context", "contexts", metavar="NAME", multiple=True, help="A context to scan. May be repeated.")
+@_port
+@options.interval
+@click.option("--no-browser", is_flag=True, help="Print the sign-in link without opening it.")
+def up(
+    demo: bool, kubeconfig: str | None, contexts: tuple[str, ...], port: int, interval: int | None, no_browser: bool
+) -> None:
+    """Run the dashboard, the API and the scans in one process, on loopback.
+
+    It serves the clusters that are registered and those that its flags name, which stay registered.
+    With neither it takes the current context, or if there is none the demo.
+
+    \b
+    claimwatch up --context prod --context staging
+    """
+    with database(migrate=True, port=port):
+        from claims.models import Cluster
+        from portal import accounts, embedded, registry
+
+        server = embedded.bind_server(port)
+        _choose_clusters(demo, kubeconfig, contexts)
+        if interval:
+            registry.set_interval(Cluster.objects.live(), interval)
+        for cluster in Cluster.objects.live().order_by("slug"):
+            console.note(f"Scanning {cluster} every {cluster.interval} seconds.")
+        link = accounts.new_sign_in_link(accounts.find_user(None))
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with server, contextlib.suppress(KeyboardInterrupt):
+        embedded.start_jobs()
+        click.echo(f"Claimwatch is running. Sign in with this link, which works once:\n\n  {link}\n")
+        console.note("Press Ctrl-C to stop.")
+        if not no_browser:
+            threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+        server.serve_forever()
+
+
+def _choose_clusters(demo: bool, kubeconfig: str | None, contexts: tuple[str, ...]) -> None:
+    from claims.models import Cluster
+    from claims.sources.kubeconfig import NoCluster, find_target
+    from portal.demo import load_demo
+    from portal.registry import register
+
+    if kubeconfig or contexts:
+        for target in [find_target(kubeconfig, context) for context in contexts or [None]]:
+            register(target)
+    elif not demo and not Cluster.objects.filter(demo=False).exists():
+        try:
+            register(find_target())
+        except NoCluster:
+            console.note("No cluster found: there is no current kubeconfig context. Loading the demo cluster instead.")
+            demo = True
+    if demo:
+        load_demo()
+
+
+@click.command()
+@click.option("--host", default="127.0.0.1", show_default=True)
+@_port
+@click.option("--workers", type=click.IntRange(1), default=2, show_default=True, help="Processes, of 4 threads each.")
+def web(host: str, port: int, workers: int) -> None:
+    """Serve the dashboard and the API with gunicorn. Scans need `worker` and `beat`.
+
+    \b
+    claimwatch web --host 0.0.0.0
+    """
+    with database(port=port):
+        from django.core.wsgi import get_wsgi_application
+        from gunicorn.app.base import BaseApplication
+
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            for name, value in {
+                "bind": address,
+                "workers": workers,
+                "threads": 4,
+                "control_socket_disable": True,
+            }.items():
+                self.cfg.set(name, value)
+
+        def load(self) -> Any:
+            return get_wsgi_application()
+
+    console.note("`claimwatch sign-in` prints a link to sign in with.")
+    Server().run()
+
+
+def _run_celery(*arguments: str) -> None:
+    with database():
+        from django.conf import settings
+
+    if not settings.REDIS_URL:
+        raise InputError("set CLAIMWATCH_REDIS_URL, or use `claimwatch up`, which runs jobs without Redis")
+    from portal.celery import app
+
+    app.start(["--quiet", *arguments, "--loglevel=WARNING"])
+
+
+@click.command()
+@click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Scans at once.")
+def worker(concurrency: int) -> None:
+    """Run scans from Redis, as a Celery worker.
+
+    \b
+    CLAIMWATCH_REDIS_URL=redis://localhost claimwatch worker
+    """
+    _run_celery("worker", f"--concurrency={concurrency}", "--without-mingle", "--without-gossip")
+
+
+@click.command()
+def beat() -> None:
+    """Start the scans that are due, as Celery beat.
+
+    \b
+    CLAIMWATCH_REDIS_URL=redis://localhost claimwatch beat
+    """
+    _run_celery("beat")
+
+
+@click.command()
+def migrate() -> None:
+    """Create the database's tables, or bring them up to date.
+
+    \b
+    CLAIMWATCH_DATABASE_URL=postgres://localhost/claimwatch claimwatch migrate
+    """
+    with database(migrate=True):
+        console.note("The database is up to date.")
+
+
+@click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def manage(arguments: tuple[str, ...]) -> None:
+    """Run one of Django's own commands.
+
+    \b
+    claimwatch manage showmigrations
+    """
+    start_django()
+    from django.core.management import execute_from_command_line
+    from django.db import connection
+
+    # Whoever works on the migrations themselves wants to find them as they are.
+    as_it_is = connection.vendor != "sqlite" or any("migrat" in argument for argument in arguments[:1])
+    with contextlib.nullcontext() if as_it_is else database():
+        execute_from_command_line(["claimwatch manage", *arguments])
+
+
+COMMANDS = [up, web, worker, beat, migrate, manage]

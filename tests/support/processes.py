@@ -3,7 +3,7 @@
 import socket
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 def free_port():
@@ -40,9 +40,7 @@ def running(command, log, *, graceful=True, **options):
     finally:
         if graceful:
             process.terminate()
-            try:
+            with suppress(subprocess.TimeoutExpired):
                 process.wait(20)
-            except subprocess.TimeoutExpired:
-                pass
         process.kill()
         process.wait()

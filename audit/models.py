@@ -1,0 +1,151 @@
+from typing import Any
+
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+
+from audit.findings import Rule
+from audit.grants import Capability
+from audit.matrix import Standing
+from audit.rules import RULES
+from claims.fields import AnyJSONField, AnyTextField
+from claims.models import Cluster, Versioned, VersionQuerySet
+from claims.refs import Ref
+from claims.visibility import ScopedQuerySet
+
+
+class OfSubject(Versioned):
+    subject_kind = models.CharField(max_length=16)
+    subject_namespace = AnyTextField(blank=True)
+    subject_name = AnyTextField()
+
+    class Meta(Versioned.Meta):
+        abstract = True
+
+    def __str__(self) -> str:
+        return str(self.subject)
+
+    @property
+    def subject(self) -> Ref:
+        return Ref("", self.subject_kind, self.subject_namespace, self.subject_name)
+
+
+class GrantQuerySet(VersionQuerySet["Grant"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        """What the team's accounts hold, and what people hold in its namespaces. Neither names another tenant."""
+        own_accounts = Q(subject_namespace__in=namespaces, namespace__in=[*namespaces, "*"])
+        accounts_group = Q(subject_kind="Group", subject_name__startswith="system:serviceaccounts:")
+        own_group = Q(subject_name__in=[f"system:serviceaccounts:{namespace}" for namespace in namespaces])
+        return own_accounts | Q(~accounts_group | own_group, subject_namespace="", namespace__in=namespaces)
+
+
+class Grant(OfSubject):
+    subject_key = models.CharField(max_length=32)
+    capability = models.CharField(max_length=32)
+    driver = models.CharField(max_length=63, blank=True)
+    namespace = AnyTextField()
+    nodes = models.CharField(max_length=8, blank=True)
+    verbs = models.JSONField()
+    names = AnyJSONField(default=list)
+    via = AnyJSONField()
+
+    objects = GrantQuerySet.as_manager()
+
+    class Meta(OfSubject.Meta):
+        indexes = [
+            *OfSubject.Meta.indexes,
+            models.Index(fields=["cluster", "subject_key"], condition=Q(valid_to=None), name="grant_by_subject"),
+            models.Index(fields=["cluster", "capability"], condition=Q(valid_to=None), name="grant_by_capability"),
+        ]
+
+    def as_json(self) -> dict[str, Any]:
+        for_slices = self.capability == Capability.SLICES
+        return {
+            "subject": self.subject.as_json(),
+            "capability": self.capability,
+            "driver": self.driver or None,
+            "namespace": self.namespace,
+            "nodes": self.nodes or None,
+            "verbs": self.verbs,
+            "claims": None if for_slices else self.names or None,
+            "slices": self.names or None if for_slices else None,
+            "via": self.via,
+        }
+
+
+class HolderQuerySet(VersionQuerySet["Holder"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        grants = Grant.objects.as_of()
+        return Q(Exists(grants.filter(grants.in_namespaces(namespaces), **OF_OUTER_HOLDER)))
+
+
+OF_OUTER_HOLDER = {"cluster": OuterRef("cluster"), "subject_key": OuterRef("key")}
+
+
+class Holder(OfSubject):
+    """A subject that holds a grant, and what is known about it. Its key is its grants' `subject_key`."""
+
+    standing = models.CharField(max_length=16, default=Standing.ORDINARY.value)
+    breadth = models.PositiveSmallIntegerField(help_text="how much it holds, for sorting")
+    scheduler = models.BooleanField()
+    drivers = models.JSONField()
+    driver_evidence = AnyJSONField()
+    workloads = AnyJSONField()
+
+    objects = HolderQuerySet.as_manager()
+
+
+class FindingQuerySet(ScopedQuerySet["Finding"]):
+    def open(self) -> "FindingQuerySet":
+        return self.filter(resolved_at=None)
+
+
+class Finding(models.Model):
+    """One episode: a finding that is resolved and comes back gets a new row with the same fingerprint."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="findings")
+    fingerprint = models.CharField(max_length=32)
+    digest = models.CharField(max_length=32)
+    rule = models.CharField(max_length=63)
+    severity = models.CharField(max_length=16)
+    severity_rank = models.PositiveSmallIntegerField()
+    object_key = models.CharField(max_length=32)
+    group = AnyTextField(blank=True)
+    kind = AnyTextField()
+    namespace = AnyTextField(blank=True)
+    name = AnyTextField()
+    message = AnyTextField()
+    remedy = AnyTextField()
+    evidence = AnyJSONField()
+    related = AnyJSONField()
+    via = AnyJSONField()
+    location = AnyJSONField(null=True)
+    first_seen = models.DateTimeField()
+    # Null while every scan sees it again, so that an unchanged finding costs no write.
+    unseen_after = models.DateTimeField(null=True)
+    resolved_at = models.DateTimeField(null=True)
+
+    objects = FindingQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("cluster", "fingerprint", condition=Q(resolved_at=None), name="finding_open")
+        ]
+        indexes = [
+            models.Index(fields=["cluster", "-severity_rank"], condition=Q(resolved_at=None), name="finding_worst"),
+            models.Index(fields=["cluster", "object_key"], name="finding_by_object"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.rule} on {self.object}"
+
+    @property
+    def object(self) -> Ref:
+        return Ref(self.group, self.kind, self.namespace, self.name)
+
+    @property
+    def status(self) -> str:
+        return "resolved" if self.resolved_at else "open"
+
+    @property
+    def declaration(self) -> Rule | None:
+        return RULES.get(self.rule)

@@ -1,0 +1,168 @@
+"""Publishes an audit: its objects, grants and findings. The caller holds the transaction and the lease."""
+
+from collections.abc import Iterator
+
+from django.db.models import Exists, Q
+from django.utils import timezone
+
+from audit import findings, grants, matrix
+from audit.access import DEPENDS_ON
+from audit.drivers import EVIDENCE_KINDS
+from audit.engine import Audit
+from audit.grants import Capability
+from audit.matrix import Standing
+from audit.models import OF_OUTER_HOLDER, Finding, Grant, Holder
+from claims import kinds
+from claims.history import BATCH, Columns, update_rows, write_objects, write_versions
+from claims.models import Cluster, Scan
+from claims.refs import Ref, digest
+
+
+def publish(cluster: Cluster, audit: Audit, source: Scan.Source, seconds: float) -> Scan:
+    state, holders = audit.state, audit.facts.matrix.holders
+    drivers = set(audit.facts.matrix.drivers)
+    if cluster.last_scan and not state.complete(*kinds.RBAC, *kinds.DRA):
+        drivers.update(cluster.last_scan.drivers)
+
+    def account_matters(account: Ref) -> bool:
+        return account in holders and holders[account].standing is not Standing.INHERITED
+
+    written = write_objects(cluster, state, account_matters) + _write_grants(cluster, audit)
+    written += _write_holders(cluster, audit)
+    opened, resolved = _write_findings(cluster, audit)
+    cluster.last_scan = Scan.objects.create(
+        cluster=cluster,
+        source=source,
+        status=Scan.Status.PUBLISHED,
+        taken_at=state.taken_at,
+        finished_at=timezone.now(),
+        seconds=seconds,
+        version=state.server.version,
+        enforcement=state.server.enforcement,
+        has_gate=state.server.has_gate,
+        platform=state.platform,
+        coverage=state.coverage_by_name,
+        coverage_causes=state.causes_by_name,
+        object_counts={name: len(state.records[kind]) for name, kind in kinds.KINDS.items()},
+        skipped_rules=audit.skipped_as_json,
+        drivers=sorted(drivers),
+        versions_written=written,
+        findings_opened=opened,
+        findings_resolved=resolved,
+    )
+    cluster.uid, cluster.last_failure = state.uid or cluster.uid, None
+    cluster.save(update_fields=["last_scan", "last_failure", "uid", "server"])
+    return cluster.last_scan
+
+
+def _subject_columns(subject: Ref) -> Columns:
+    return {"subject_kind": subject.kind, "subject_namespace": subject.namespace, "subject_name": subject.name}
+
+
+def _write_grants(cluster: Cluster, audit: Audit) -> int:
+    state = audit.state
+    # With part of RBAC unseen, a grant can grow but never shrink.
+    stored = Grant.objects.as_of().filter(cluster=cluster)
+    earlier = {} if state.complete(*kinds.RBAC) else {row.key: row for row in stored}
+
+    def columns(grant: grants.Grant) -> Columns:
+        verbs, via = set(grant.verbs), grants.paths_as_json(grant.paths)
+        if old := earlier.get(grant.key):
+            verbs.update(old.verbs)
+            via = old.via + [entry for entry in via if entry not in old.via]
+        return _subject_columns(grant.subject) | {
+            "subject_key": grant.subject.key,
+            "capability": grant.capability.value,
+            "driver": grant.driver or "",
+            "namespace": grant.namespace,
+            "nodes": grant.nodes or "",
+            "verbs": sorted(verbs),
+            "names": list(grant.names or ()),
+            "via": via,
+        }
+
+    seen = ((grant.key, columns(grant)) for holder in audit.facts.matrix.holders.values() for grant in holder.grants)
+    known = [capability for capability in Capability if state.complete(*kinds.RBAC, *DEPENDS_ON.get(capability, ()))]
+    closable = Q(capability__in=known)
+    if not state.complete(kinds.SLICES):
+        closable &= ~Q(capability=Capability.SLICES) | Q(names=[])
+    return write_versions(Grant, cluster, state.taken_at, seen, closable)
+
+
+def _write_holders(cluster: Cluster, audit: Audit) -> int:
+    state = audit.state
+    rbac_whole, evidence_whole = state.complete(*kinds.RBAC), state.complete(*EVIDENCE_KINDS)
+    stored = Holder.objects.as_of().filter(cluster=cluster)
+    earlier = {} if rbac_whole and evidence_whole else {row.key: row for row in stored}
+
+    def seen() -> Iterator[tuple[str, Columns]]:
+        for holder in audit.facts.matrix.holders.values():
+            columns: Columns = holder.as_json() | _subject_columns(holder.subject) | {"breadth": _breadth(holder)}
+            del columns["subject"]
+            if old := earlier.get(holder.subject.key):
+                for name in ("drivers", "driver_evidence", "workloads"):
+                    columns[name] = getattr(old, name) + [new for new in columns[name] if new not in getattr(old, name)]
+                if not rbac_whole:
+                    columns["breadth"] = max(columns["breadth"], old.breadth)
+                    columns["scheduler"] |= old.scheduler
+                    if (
+                        holder.standing in (Standing.BUILT_IN, Standing.INHERITED)
+                        or old.standing == Standing.ADMINISTRATOR
+                    ):
+                        columns["standing"] = old.standing
+            yield holder.subject.key, columns
+
+    holds_nothing = ~Q(Exists(Grant.objects.as_of().filter(**OF_OUTER_HOLDER)))
+    return write_versions(Holder, cluster, state.taken_at, seen(), holds_nothing)
+
+
+def _breadth(holder: matrix.Holder) -> int:
+    device_status = holder.holding(Capability.DEVICE_STATUS)
+    from_least = (
+        holder.holding(Capability.CLAIM_STATUS),
+        device_status,
+        any(grant.nodes == "any" for grant in device_status),
+        holder.holding(Capability.BINDING),
+        any(grant.driver == "*" and grant.namespace == "*" for grant in device_status),
+        holder.standing is Standing.BROAD_GROUP,
+    )
+    return max((rank for rank, held in enumerate(from_least, 1) if held), default=0)
+
+
+def _write_findings(cluster: Cluster, audit: Audit) -> tuple[int, int]:
+    at = audit.state.taken_at
+    open_rows = Finding.objects.open().filter(cluster=cluster)
+    unseen = {row.fingerprint: row for row in open_rows.only("fingerprint", "digest", "rule", "unseen_after")}
+    opened = []
+    for finding in audit.findings:
+        columns = _finding_columns(finding)
+        columns["digest"] = digest(columns)
+        if not (row := unseen.pop(finding.fingerprint, None)):
+            opened.append(Finding(cluster=cluster, fingerprint=finding.fingerprint, first_seen=at, **columns))
+        elif row.digest != columns["digest"] and finding.fingerprint not in audit.undecided:
+            open_rows.filter(pk=row.pk).update(unseen_after=None, **columns)
+        elif row.unseen_after:
+            open_rows.filter(pk=row.pk).update(unseen_after=None)
+    if cluster.last_scan:
+        newly_unseen = [row.pk for row in unseen.values() if not row.unseen_after]
+        update_rows(open_rows, newly_unseen, unseen_after=cluster.last_scan.taken_at)
+    resolved = [row.pk for row in unseen.values() if audit.clears(row.rule, row.fingerprint)]
+    update_rows(open_rows, resolved, resolved_at=at)
+    Finding.objects.bulk_create(opened, batch_size=BATCH)
+    return len(opened), len(resolved)
+
+
+def _finding_columns(finding: findings.Finding) -> Columns:
+    shown, ref = finding.as_json(), finding.object
+    return {
+        **{
+            name: shown[name]
+            for name in ("rule", "severity", "message", "remedy", "evidence", "related", "via", "location")
+        },
+        "severity_rank": finding.severity.rank,
+        "object_key": ref.key,
+        "group": ref.group,
+        "kind": ref.kind,
+        "namespace": ref.namespace,
+        "name": ref.name,
+    }

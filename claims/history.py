@@ -1,0 +1,90 @@
+"""Writes what changed since the last scan, and nothing else."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+from django.db.models import Q, QuerySet
+
+from claims import kinds
+from claims.errors import InputError
+from claims.models import Cluster, ObjectVersion, Versioned
+from claims.objects import Pod, Record
+from claims.refs import Ref, digest
+from claims.state import ClusterState
+
+BATCH = 500
+
+T = TypeVar("T")
+Columns = dict[str, Any]
+
+
+def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
+    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+
+
+def update_rows(rows: QuerySet[Any], ids: Sequence[int], **changes: Any) -> None:
+    for batch in batches(ids):
+        rows.filter(pk__in=batch).update(**changes)
+
+
+def check_succession(cluster: Cluster, state: ClusterState, server: str = "") -> None:
+    """Refuses what would make history run backwards, or continue it with another cluster's objects."""
+    if cluster.last_scan and state.taken_at < cluster.last_scan.taken_at:
+        raise InputError(
+            f"this snapshot, of {state.taken_at:%Y-%m-%d %H:%M:%S} UTC, is older than the last scan of {cluster}, "
+            f"of {cluster.last_scan.taken_at:%Y-%m-%d %H:%M:%S} UTC; import it under another name"
+        )
+    if cluster.uid and state.uid:
+        problem = cluster.uid != state.uid and f"its kube-system namespace has UID {state.uid}, not {cluster.uid}"
+    else:
+        moved = server and cluster.server and server != cluster.server
+        problem = moved and f"it is at {server}, not {cluster.server}, and its identity cannot be compared"
+    if problem:
+        raise InputError(
+            f"this is not the cluster that {cluster} was: {problem}. "
+            f"If it is meant to take its place, run `claimwatch cluster set {cluster} --repin`"
+        )
+
+
+def write_versions(
+    model: type[Versioned], cluster: Cluster, at: datetime, seen: Iterable[tuple[str, Columns]], closable: Q
+) -> int:
+    """Opens a version for each key whose columns are new. A key not seen is closed only if it is `closable`."""
+    open_rows = model._default_manager.filter(cluster=cluster, valid_to=None)
+    unseen = {key: (pk, old) for key, pk, old in open_rows.values_list("key", "pk", "digest")}
+    changed, ended = [], []
+    for key, columns in seen:
+        pk, old = unseen.pop(key, (None, None))
+        if (new := digest(columns)) != old:
+            changed.append((key, new, columns))
+            ended += [pk] if pk else []
+    if unseen:
+        ended += [pk for key, pk in open_rows.filter(closable).values_list("key", "pk") if key in unseen]
+    update_rows(open_rows, ended, valid_to=at)
+    for batch in batches(changed):
+        model._default_manager.bulk_create(
+            model(cluster=cluster, key=key, digest=new, valid_from=at, **columns) for key, new, columns in batch
+        )
+    return len(changed)
+
+
+def write_objects(cluster: Cluster, state: ClusterState, account_matters: Callable[[Ref], bool]) -> int:
+    """Pods are most of a cluster, so only those with a claim or an account that matters are kept."""
+    followed = set(
+        ObjectVersion.objects.as_of().filter(cluster=cluster, kind=kinds.PODS.name).values_list("namespace", "name")
+    )
+
+    def worth_keeping(record: Record) -> bool:
+        if not isinstance(record, Pod) or record.claims or record.claim_templates:
+            return True
+        # A pod that is stored stays so while it exists: to close its version would say that it is gone.
+        return (record.namespace, record.name) in followed or account_matters(record.account_ref)
+
+    seen = (
+        (r.ref.key, {"kind": r.kind, "namespace": r.namespace, "name": r.name, "body": msgspec.to_builtins(r)})
+        for r in filter(worth_keeping, state.all(Record, *kinds.KINDS.values()))
+    )
+    listed_whole = [name for name, kind in kinds.KINDS.items() if state.complete(kind)]
+    return write_versions(ObjectVersion, cluster, state.taken_at, seen, Q(kind__in=listed_whole))

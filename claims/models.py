@@ -1,0 +1,164 @@
+from datetime import datetime, timedelta
+from typing import Self, TypeVar
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from claims.fields import AnyJSONField, AnyTextField
+from claims.kinds import KINDS, Kind
+from claims.state import Coverage, Enforcement, ServerInfo
+from claims.visibility import ScopedQuerySet
+
+DEFAULT_INTERVAL = 300
+_STALE_AFTER_INTERVALS = 3
+
+M = TypeVar("M", bound=models.Model)
+
+
+class ClusterQuerySet(ScopedQuerySet["Cluster"]):
+    cluster_field = "pk"
+
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        return Q()
+
+    def live(self) -> Self:
+        return self.filter(~Q(kubeconfig="") | Q(in_cluster=True))
+
+
+class Cluster(models.Model):
+    slug = models.SlugField(max_length=63, unique=True)
+    demo = models.BooleanField(default=False)
+    # Where the credentials are, on the machine that scans. None of them is stored.
+    kubeconfig = models.TextField(blank=True)
+    context = models.TextField(blank=True)
+    in_cluster = models.BooleanField(default=False)
+    # What the cluster is pinned to: its kube-system UID, or its address while that cannot be read.
+    uid = AnyTextField(blank=True)
+    server = models.TextField(blank=True)
+    interval = models.PositiveIntegerField(default=DEFAULT_INTERVAL, help_text="seconds between scans")
+    next_scan_at = models.DateTimeField(default=timezone.now)
+    dispatched_at = models.DateTimeField(null=True)
+    last_scan = models.ForeignKey("Scan", models.SET_NULL, null=True, related_name="+")
+    last_failure = models.ForeignKey("Scan", models.SET_NULL, null=True, related_name="+")  # if since `last_scan`
+
+    objects = ClusterQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return self.slug
+
+    @property
+    def is_live(self) -> bool:
+        return bool(self.kubeconfig or self.in_cluster)
+
+    @property
+    def scan_due(self) -> bool:
+        """A scan is waiting or running."""
+        return self.is_live and self.next_scan_at <= timezone.now()
+
+    @property
+    def stale(self) -> bool:
+        limit = timedelta(seconds=max(_STALE_AFTER_INTERVALS * self.interval, DEFAULT_INTERVAL))
+        return self.is_live and self.last_scan is not None and timezone.now() - self.last_scan.taken_at > limit
+
+
+class ScanQuerySet(ScopedQuerySet["Scan"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        return Q()
+
+
+class Scan(models.Model):
+    """A scan that has ended. A failed one published nothing."""
+
+    class Source(models.TextChoices):
+        LIVE = "live"
+        IMPORT = "import"
+
+    class Status(models.TextChoices):
+        PUBLISHED = "published"
+        FAILED = "failed"
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="scans")
+    source = models.CharField(max_length=16, choices=Source)
+    status = models.CharField(max_length=16, choices=Status)
+    taken_at = models.DateTimeField()
+    finished_at = models.DateTimeField(default=timezone.now)
+    seconds = models.FloatField(default=0)
+    error = AnyTextField(blank=True)
+    version = AnyTextField(blank=True)
+    enforcement = models.CharField(max_length=16, default=Enforcement.UNKNOWN.value)
+    has_gate = models.BooleanField(default=False)
+    platform = models.CharField(max_length=16, blank=True)
+    coverage = models.JSONField(default=dict)
+    coverage_causes = AnyJSONField(default=dict)
+    object_counts = models.JSONField(default=dict)
+    skipped_rules = models.JSONField(default=list)
+    drivers = models.JSONField(default=list)
+    versions_written = models.PositiveIntegerField(default=0)
+    findings_opened = models.PositiveIntegerField(default=0)
+    findings_resolved = models.PositiveIntegerField(default=0)
+
+    objects = ScanQuerySet.as_manager()
+
+    class Meta:
+        indexes = [models.Index(fields=["cluster", "taken_at"], name="scan_by_time")]
+
+    def __str__(self) -> str:
+        return f"scan at {self.taken_at:%Y-%m-%d %H:%M:%S}"
+
+    @property
+    def server_info(self) -> ServerInfo:
+        return ServerInfo(self.version, Enforcement(self.enforcement), self.has_gate)
+
+    def coverage_of(self, kind: Kind) -> Coverage:
+        return Coverage(self.coverage.get(kind.name, Coverage.ABSENT))
+
+    @property
+    def refused_kinds(self) -> list[str]:
+        return [name for name, kind in KINDS.items() if self.coverage_of(kind).refused]
+
+    @property
+    def complete(self) -> bool:
+        return all(self.coverage_of(kind).complete for kind in KINDS.values())
+
+
+class VersionQuerySet(ScopedQuerySet[M]):
+    def as_of(self, time: datetime | None = None) -> Self:
+        """The rows that held at that time, or hold now."""
+        if time is None:
+            return self.filter(valid_to=None)
+        return self.filter(Q(valid_to=None) | Q(valid_to__gt=time), valid_from__lte=time)
+
+
+class Versioned(models.Model):
+    """A row that holds from one scan until the scan that finds it changed or gone."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="+", db_index=False)
+    key = models.CharField(max_length=32)
+    digest = models.CharField(max_length=32)
+    valid_from = models.DateTimeField()
+    valid_to = models.DateTimeField(null=True)
+
+    class Meta:
+        abstract = True
+        # Open and closed rows are indexed apart: with one index, "as of" reads all of history.
+        constraints = [models.UniqueConstraint("cluster", "key", condition=Q(valid_to=None), name="%(class)s_open")]
+        indexes = [
+            models.Index(fields=["cluster", "valid_to"], condition=Q(valid_to__isnull=False), name="%(class)s_closed")
+        ]
+
+
+class ObjectVersionQuerySet(VersionQuerySet["ObjectVersion"]):
+    pass
+
+
+class ObjectVersion(Versioned):
+    kind = models.CharField(max_length=63)
+    namespace = AnyTextField(blank=True)
+    name = AnyTextField()
+    body = AnyJSONField()
+
+    objects = ObjectVersionQuerySet.as_manager()
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name}"

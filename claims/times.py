@@ -1,0 +1,10 @@
+from datetime import UTC, datetime
+
+
+def parse_time(text: str) -> datetime:
+    """RFC 3339. A time without a zone is in UTC."""
+    try:
+        time = datetime.fromisoformat(text.upper())
+        return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
+        raise ValueError("use RFC 3339, as in 2026-03-01T12:00:00Z") from None

@@ -1,0 +1,78 @@
+"""The one gate on what a reader sees. Every queryset that reaches a page or a route passes `visible_to`."""
+
+from dataclasses import dataclass
+from typing import Protocol, Self, TypeVar
+
+from django.db import models
+from django.db.models import Q
+
+from claims.refs import Ref
+
+M = TypeVar("M", bound=models.Model)
+
+
+@dataclass(frozen=True)
+class Reach:
+    """None stands for all."""
+
+    cluster_id: int | None = None
+    namespaces: frozenset[str] | None = None
+    may_write: bool = True
+
+    def within(self, limit: "Reach") -> "Reach | None":
+        if None not in (self.cluster_id, limit.cluster_id) and self.cluster_id != limit.cluster_id:
+            return None
+        if self.namespaces is None or limit.namespaces is None:
+            namespaces = limit.namespaces if self.namespaces is None else self.namespaces
+        elif not (namespaces := self.namespaces & limit.namespaces):
+            return None
+        return Reach(self.cluster_id or limit.cluster_id, namespaces, self.may_write and limit.may_write)
+
+
+@dataclass(frozen=True)
+class Scope:
+    reaches: tuple[Reach, ...]
+
+    def within(self, limit: Reach) -> "Scope":
+        return Scope(tuple(filter(None, (reach.within(limit) for reach in self.reaches))))
+
+    def _in(self, cluster_id: int) -> list[Reach]:
+        return [reach for reach in self.reaches if reach.cluster_id in (None, cluster_id)]
+
+    def sees_whole(self, cluster_id: int) -> bool:
+        return any(reach.namespaces is None for reach in self._in(cluster_id))
+
+    def sees_namespace(self, cluster_id: int, namespace: str) -> bool:
+        return any(reach.namespaces is None or namespace in reach.namespaces for reach in self._in(cluster_id))
+
+    def sees(self, cluster_id: int, ref: Ref) -> bool:
+        """Cluster-wide objects such as a ClusterRole belong to no tenant."""
+        namespace = ref.name if (ref.group, ref.kind) == ("", "Namespace") else ref.namespace
+        return not namespace or self.sees_namespace(cluster_id, namespace)
+
+    def may_scan(self, cluster_id: int) -> bool:
+        return any(reach.may_write and reach.namespaces is None for reach in self._in(cluster_id))
+
+
+class Reader(Protocol):
+    @property
+    def scope(self) -> Scope: ...
+
+
+class ScopedQuerySet(models.QuerySet[M]):
+    cluster_field = "cluster_id"
+
+    def visible_to(self, user: Reader) -> Self:
+        allowed = Q(pk__in=[])
+        for reach in user.scope.reaches:
+            within = Q() if reach.namespaces is None else self.in_namespaces(sorted(reach.namespaces))
+            if reach.cluster_id is not None:
+                within &= Q(**{self.cluster_field: reach.cluster_id})
+            if not within:
+                return self.all()
+            allowed |= within
+        return self.filter(allowed)
+
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        """The rows that a team limited to these namespaces may see."""
+        return Q(namespace__in=namespaces)

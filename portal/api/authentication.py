@@ -1,0 +1,29 @@
+from typing import Any
+
+from drf_spectacular.extensions import OpenApiAuthenticationExtension
+from knox.auth import TokenAuthentication
+from rest_framework.exceptions import AuthenticationFailed
+
+from portal.models import Token, User
+
+
+class BearerAuthentication(TokenAuthentication):  # type: ignore[misc]
+    """A token sees what its owner sees now, within its own limits."""
+
+    def authenticate_credentials(self, token: bytes) -> tuple[User, Any]:
+        if not token.replace(b"_", b"").isalnum():
+            raise AuthenticationFailed("Invalid token.")
+        user, secret = super().authenticate_credentials(token)
+        # The limits go when their cluster is removed, and the token must go with them rather than widen.
+        if not (limits := Token.objects.filter(secret=secret).first()):
+            raise AuthenticationFailed("Invalid token.")
+        user.scope = user.scope.within(limits.reach)
+        return user, secret
+
+
+class BearerScheme(OpenApiAuthenticationExtension):  # type: ignore[no-untyped-call]
+    target_class = BearerAuthentication
+    name = "bearer"
+
+    def get_security_definition(self, auto_schema: Any) -> dict[str, str]:
+        return {"type": "http", "scheme": "bearer"}

@@ -1,0 +1,153 @@
+"""The shapes of the API's answers, from which the OpenAPI schema is made."""
+
+from typing import Any
+
+from rest_framework import serializers as s
+
+from audit.findings import Severity
+from audit.grants import Capability
+from claims.models import Scan
+from claims.state import Coverage, Enforcement
+from portal.filters import FINDING_STATUSES
+
+
+class Shape(s.Serializer[Any]):
+    pass
+
+
+def _one_of(enum: Any) -> s.ChoiceField:
+    return s.ChoiceField([member.value for member in enum])
+
+
+def _texts(**options: Any) -> s.ListField:
+    return s.ListField(child=s.CharField(allow_blank=True), **options)
+
+
+def _coverage() -> s.DictField:
+    return s.DictField(child=_one_of(Coverage), help_text="By kind. Only `collected` and `not-served` are complete.")
+
+
+class Reference(Shape):
+    group = s.CharField(allow_blank=True)
+    kind = s.CharField()
+    namespace = s.CharField(allow_null=True)
+    name = s.CharField()
+
+
+class PolicyRule(Shape):
+    api_groups = _texts()
+    resources = _texts()
+    verbs = _texts()
+    resource_names = _texts()
+    aggregated_from = Reference(allow_null=True)
+    added_at_upgrade = s.BooleanField(help_text="A built-in role gains this rule at 1.36.")
+
+
+class Via(Shape):
+    binding = Reference()
+    role = Reference()
+    through_group = s.CharField(allow_null=True)
+    built_in = s.BooleanField()
+    rules = PolicyRule(many=True)
+
+
+class Location(Shape):
+    file = s.CharField()
+    line = s.IntegerField()
+
+
+class Finding(Shape):
+    id = s.IntegerField()
+    cluster = s.CharField()
+    fingerprint = s.CharField()
+    rule = s.CharField()
+    severity = _one_of(Severity)
+    status = s.ChoiceField(FINDING_STATUSES)
+    object = Reference()
+    message = s.CharField()
+    remedy = s.CharField()
+    evidence = _texts()
+    related = Reference(many=True)
+    via = Via(many=True)
+    location = Location(allow_null=True)
+    first_seen = s.DateTimeField()
+    last_seen = s.DateTimeField()
+    resolved_at = s.DateTimeField(allow_null=True)
+
+
+class Grant(Shape):
+    subject = Reference()
+    capability = _one_of(Capability)
+    driver = s.CharField(allow_null=True)
+    namespace = s.CharField()
+    nodes = s.ChoiceField(["own", "any"], allow_null=True)
+    verbs = _texts()
+    claims = _texts(allow_null=True)
+    slices = _texts(allow_null=True)
+    via = Via(many=True)
+
+
+class Matrix(Shape):
+    enforcement = _one_of(Enforcement)
+    drivers = _texts()
+    coverage = _coverage()
+    as_of = s.DateTimeField(allow_null=True, help_text="Null if no scan had been made: then nothing is known.")
+    note = s.CharField()
+    next = s.URLField(allow_null=True)
+    previous = s.URLField(allow_null=True)
+    results = Grant(many=True)
+
+
+class SkippedRule(Shape):
+    rule = s.CharField()
+    reason = s.CharField()
+
+
+class Snapshot(Shape):
+    id = s.IntegerField()
+    source = s.ChoiceField(Scan.Source.choices)  # type: ignore[assignment]
+    status = s.ChoiceField(Scan.Status.choices)
+    taken_at = s.DateTimeField()
+    finished_at = s.DateTimeField()
+    seconds = s.FloatField()
+    error = s.CharField(allow_null=True)
+    version = s.CharField(allow_null=True)
+    enforcement = _one_of(Enforcement)
+    complete = s.BooleanField()
+    coverage = _coverage()
+    coverage_causes = s.DictField(child=s.CharField())
+    skipped_rules = SkippedRule(many=True)
+    object_counts = s.DictField(child=s.IntegerField(), allow_null=True)
+    versions_written = s.IntegerField(allow_null=True)
+    findings_opened = s.IntegerField(allow_null=True)
+    findings_resolved = s.IntegerField(allow_null=True)
+
+
+class Cluster(Shape):
+    slug = s.CharField()
+    demo = s.BooleanField()
+    live = s.BooleanField(help_text="False where snapshots come only from imports.")
+    version = s.CharField(allow_null=True)
+    enforcement = _one_of(Enforcement)
+    last_scan = s.DateTimeField(allow_null=True, help_text="When the last scan was published.")
+    as_of = s.DateTimeField(allow_null=True, help_text="The moment that the last scan describes.")
+    stale = s.BooleanField()
+    scanning = s.BooleanField(help_text="A scan is waiting or running.")
+    error = s.CharField(allow_null=True, help_text="Why the latest attempt failed.")
+    coverage = _coverage()
+    open_findings = s.DictField(child=s.IntegerField(), help_text="By severity.")
+
+
+class Rule(Shape):
+    id = s.CharField()
+    severity = _one_of(Severity)
+    title = s.CharField()
+    risk = s.CharField()
+    remedy = s.CharField()
+    controls = _texts(help_text="Related controls. No claim of compliance.")
+    needs = _texts()
+    uses = _texts()
+
+
+class Detail(Shape):
+    detail = s.CharField()

@@ -1,0 +1,16 @@
+from django.urls import path
+from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
+
+from portal.api import views
+
+urlpatterns = [
+    path("v1/clusters/", views.Clusters.as_view({"get": "list"})),
+    path("v1/clusters/<slug:slug>/", views.Clusters.as_view({"get": "retrieve"})),
+    path("v1/clusters/<slug:slug>/snapshots/", views.Snapshots.as_view({"get": "list", "post": "create"})),
+    path("v1/clusters/<slug:slug>/matrix/", views.Matrix.as_view({"get": "show"})),
+    path("v1/findings/", views.Findings.as_view({"get": "list"})),
+    path("v1/findings/<int:id>/", views.Findings.as_view({"get": "retrieve"})),
+    path("v1/rules/", views.Rules.as_view({"get": "list"})),
+    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("docs/", SpectacularSwaggerSplitView.as_view(template_name="portal/api_docs.html"), name="api-docs"),
+]

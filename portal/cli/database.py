@@ -1,0 +1,51 @@
+"""Starts Django for the commands that use the portal's data."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from claims.errors import InputError
+
+
+def start_django(port: int | None = None) -> None:
+    import django
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "portal.settings"
+    if port and not os.environ.get("CLAIMWATCH_BASE_URL"):
+        os.environ["CLAIMWATCH_BASE_URL"] = f"http://127.0.0.1:{port}"
+    try:
+        django.setup()
+    except OSError as error:
+        raise InputError(f"cannot use {error.filename}: {error.strerror}; set CLAIMWATCH_DATA_DIR") from None
+
+
+@contextmanager
+def database(*, migrate: bool = False, port: int | None = None) -> Iterator[None]:
+    """SQLite is migrated on the spot. A shared database is migrated only when someone says so."""
+    start_django(port)
+    from django.db import DatabaseError, connection
+
+    try:
+        _bring_up_to_date(migrate)
+        yield
+    except DatabaseError as error:
+        raise InputError(f"cannot use the database: {' '.join(str(error).split())}") from None
+    finally:
+        connection.close()
+
+
+def _bring_up_to_date(migrate: bool) -> None:
+    from django.core.management import call_command
+    from django.db import connection
+
+    from portal.data_folder import exclusively
+    from portal.health import migrations_pending
+
+    if connection.vendor == "sqlite":
+        with exclusively():
+            if migrations_pending():
+                call_command("migrate", verbosity=0, skip_checks=True)
+    elif migrations_pending():
+        if not migrate:
+            raise InputError("the database needs migrations; run `claimwatch migrate`")
+        call_command("migrate", verbosity=0, skip_checks=True)

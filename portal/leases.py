@@ -1,0 +1,72 @@
+"""One holder at a time for a piece of work, across processes. A holder that dies loses the lease within a minute."""
+
+import contextlib
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from datetime import timedelta
+
+from django.db import DatabaseError, connection
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from claims.errors import InputError
+from portal.models import Lease
+
+LIFETIME = timedelta(seconds=40)
+_RENEW_SECONDS = 10
+
+
+class LeaseBusy(InputError):
+    pass
+
+
+class Held:
+    def __init__(self, name: str) -> None:
+        self.name, self.holder = name, secrets.token_hex(16)
+
+    @property
+    def _row(self) -> QuerySet[Lease]:
+        return Lease.objects.filter(name=self.name, holder=self.holder)
+
+    def _take(self) -> bool:
+        now = timezone.now()
+        mine = {"holder": self.holder, "expires_at": now + LIFETIME}
+        taken_over = Lease.objects.filter(name=self.name, expires_at__lte=now).update(**mine)
+        return bool(taken_over) or Lease.objects.get_or_create(name=self.name, defaults=mine)[1]
+
+    def _renew(self) -> bool:
+        return bool(self._row.update(expires_at=timezone.now() + LIFETIME))
+
+    def _keep_renewing(self, released: threading.Event) -> None:
+        while not released.wait(_RENEW_SECONDS):
+            with contextlib.suppress(DatabaseError):
+                self._renew()
+            connection.close()
+
+    def confirm(self) -> None:
+        """Inside a transaction: locks the row, so that nobody can take the lease until it commits."""
+        if not self._renew():
+            raise LeaseBusy("another scan took over while this one was stalled, so nothing was published")
+
+
+@contextlib.contextmanager
+def holding(name: str, *, wait_seconds: float = 0) -> Iterator[Held]:
+    lease, deadline = Held(name), time.monotonic() + wait_seconds
+    while not lease._take():
+        if time.monotonic() >= deadline:
+            raise LeaseBusy("another scan of this cluster is running; try again when it has ended")
+        time.sleep(0.25)
+    released = threading.Event()
+    threading.Thread(target=lease._keep_renewing, args=[released], daemon=True).start()
+    try:
+        yield lease
+    finally:
+        released.set()
+        with contextlib.suppress(DatabaseError):  # then it expires
+            lease._row.delete()
+
+
+def is_held(name: str) -> bool:
+    return Lease.objects.filter(name=name, expires_at__gt=timezone.now()).exists()

@@ -1,0 +1,161 @@
+"""What pages and routes read. Each function passes `visible_to`, and none calls a cluster."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Count, Exists, Q
+from django.db.models.functions import Coalesce
+from django.shortcuts import get_object_or_404
+
+from audit.findings import Severity
+from audit.grants import Capability
+from audit.matrix import FOLDED
+from audit.models import OF_OUTER_HOLDER, Finding, FindingQuerySet, Grant, GrantQuerySet, Holder, HolderQuerySet
+from audit.rules.evidence import namespace_named_by
+from audit.selection import parse_subject
+from claims.models import Cluster, ClusterQuerySet, Scan, ScanQuerySet
+from claims.refs import Ref
+from claims.visibility import Reader
+
+HIDDEN_CAUSE = "The cause is shown to those who see the whole cluster."
+
+
+def clusters(user: Reader) -> ClusterQuerySet:
+    return Cluster.objects.visible_to(user).select_related("last_scan", "last_failure").order_by("slug")
+
+
+def cluster_or_404(user: Reader, slug: str) -> Cluster:
+    return get_object_or_404(clusters(user), slug=slug)
+
+
+def scans(user: Reader, cluster: Cluster) -> ScanQuerySet:
+    return Scan.objects.visible_to(user).filter(cluster=cluster)
+
+
+def scan_at(user: Reader, cluster: Cluster, time: datetime | None) -> Scan | None:
+    if time is None:
+        return cluster.last_scan
+    published = scans(user, cluster).filter(status=Scan.Status.PUBLISHED, taken_at__lte=time)
+    return published.order_by("taken_at", "pk").last()
+
+
+def scan_json(user: Reader, scan: Scan) -> dict[str, Any]:
+    """Counts and causes describe the whole cluster and the machine that scans it, so a team gets neither."""
+    whole = user.scope.sees_whole(scan.cluster_id)
+    shared = (
+        "id",
+        "source",
+        "status",
+        "taken_at",
+        "finished_at",
+        "seconds",
+        "enforcement",
+        "coverage",
+        "skipped_rules",
+    )
+    counts = ("object_counts", "versions_written", "findings_opened", "findings_resolved")
+    return {
+        **{name: getattr(scan, name) for name in shared},
+        **{name: getattr(scan, name) if whole else None for name in counts},
+        "version": scan.version or None,
+        "complete": scan.complete,
+        "coverage_causes": scan.coverage_causes if whole else {},
+        "error": (scan.error if whole else HIDDEN_CAUSE) if scan.error else None,
+    }
+
+
+def findings(user: Reader) -> FindingQuerySet:
+    last_seen = Coalesce("unseen_after", "cluster__last_scan__taken_at")
+    return Finding.objects.visible_to(user).select_related("cluster").annotate(last_seen=last_seen)
+
+
+def finding_json(user: Reader, finding: Finding) -> dict[str, Any]:
+    """What names another tenant is left out for a reader who sees only some namespaces."""
+    scope, cluster_id = user.scope, finding.cluster_id
+
+    def sees_fact(fact: str) -> bool:
+        namespace = namespace_named_by(fact)
+        return not namespace or scope.sees_namespace(cluster_id, namespace)
+
+    plain = ("id", "fingerprint", "rule", "severity", "status", "message", "remedy")
+    return {
+        **{name: getattr(finding, name) for name in (*plain, "first_seen", "last_seen", "resolved_at")},
+        "cluster": finding.cluster.slug,
+        "object": finding.object.as_json(),
+        "evidence": list(filter(sees_fact, finding.evidence)),
+        "related": [ref for ref in finding.related if scope.sees(cluster_id, Ref.from_json(ref))],
+        "via": [entry for entry in finding.via if scope.sees(cluster_id, Ref.from_json(entry["binding"]))],
+        "location": finding.location if scope.sees_whole(cluster_id) else None,
+    }
+
+
+def open_by_severity(user: Reader, of_clusters: Iterable[Cluster]) -> dict[int, dict[str, int]]:
+    """For each cluster's id, a count for every severity, worst first."""
+    tallies = {cluster.pk: {severity.value: 0 for severity in reversed(Severity)} for cluster in of_clusters}
+    rows = Finding.objects.visible_to(user).open().filter(cluster__in=list(tallies))
+    for cluster_id, severity, number in rows.values_list("cluster", "severity").annotate(Count("pk")):
+        tallies[cluster_id][severity] = number
+    return tallies
+
+
+def grants(user: Reader, cluster: Cluster, at: datetime | None = None) -> GrantQuerySet:
+    return Grant.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+
+
+def holders(user: Reader, cluster: Cluster) -> HolderQuerySet:
+    return Holder.objects.visible_to(user).filter(cluster=cluster).as_of()
+
+
+def holders_of(user: Reader, cluster: Cluster, wanted: Q) -> HolderQuerySet:
+    """The subjects that hold a grant which matches."""
+    return holders(user, cluster).filter(Exists(grants(user, cluster).filter(wanted, **OF_OUTER_HOLDER)))
+
+
+def unfolded(rows: HolderQuerySet) -> HolderQuerySet:
+    return rows.exclude(standing__in=FOLDED)
+
+
+def subject_called(text: str) -> Q:
+    account = parse_subject(text)
+    return Q(subject_name=text) | (Q(subject_namespace=account[0], subject_name=account[1]) if account else Q())
+
+
+def containing(text: str, namespace_field: str, name_field: str) -> Q:
+    """Either part holds the text, or it spells the end of the namespace, a slash and the start of the name."""
+    found = Q(**{f"{namespace_field}__icontains": text}) | Q(**{f"{name_field}__icontains": text})
+    if account := parse_subject(text):
+        found |= Q(**{f"{namespace_field}__iendswith": account[0], f"{name_field}__istartswith": account[1]})
+    return found
+
+
+def mentioning(text: str) -> Q:
+    return containing(text, "namespace", "name") | Q(message__icontains=text) | Q(rule__icontains=text)
+
+
+def grants_by_subject(user: Reader, cluster: Cluster, of_holders: Iterable[Holder]) -> dict[str, list[dict[str, Any]]]:
+    """Enough of each grant to draw a cell, without its paths."""
+    rows = grants(user, cluster).filter(subject_key__in=[holder.key for holder in of_holders])
+    found = defaultdict(list)
+    for key, capability, driver, namespace, nodes, names in rows.values_list(
+        "subject_key", "capability", "driver", "namespace", "nodes", "names"
+    ):
+        row = {"capability": capability, "driver": driver or None, "namespace": namespace, "nodes": nodes or None}
+        found[key].append(row | {"claims": names, "slices": None})
+    return found
+
+
+def writers_by_driver(user: Reader, cluster: Cluster, drivers: Iterable[str]) -> dict[str, Counter[str]]:
+    """How many unfolded subjects can write each driver's device status from 1.36: on `own` and on `any` node."""
+    rows = grants(user, cluster).filter(
+        capability=Capability.DEVICE_STATUS, subject_key__in=unfolded(holders(user, cluster)).values("key")
+    )
+    holding: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for key, driver, nodes in rows.values_list("subject_key", "driver", "nodes").distinct():
+        holding[driver, nodes].add(key)
+    tallies = {}
+    for driver in drivers:
+        anywhere, own = (holding[driver, nodes] | holding["*", nodes] for nodes in ("any", "own"))
+        tallies[driver] = Counter(any=len(anywhere), own=len(own - anywhere))
+    return tallies

@@ -1,0 +1,52 @@
+"""Which clusters the portal scans."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from django.db.models import QuerySet
+from django.utils import timezone
+from django.utils.text import slugify
+
+from claims.errors import InputError
+from claims.models import Cluster
+
+if TYPE_CHECKING:
+    from claims.sources.kubeconfig import Target
+
+
+def find_cluster(slug: str) -> Cluster:
+    if cluster := Cluster.objects.filter(slug=slug).first():
+        return cluster
+    known = ", ".join(Cluster.objects.order_by("slug").values_list("slug", flat=True))
+    raise InputError(
+        f"no cluster is called {slug!r}; {f'there are: {known}' if known else 'see `claimwatch cluster add`'}"
+    )
+
+
+def point_at(cluster: Cluster, target: "Target") -> None:
+    cluster.kubeconfig, cluster.context, cluster.in_cluster = target.kubeconfig, target.context, target.in_cluster
+    cluster.next_scan_at = timezone.now()
+
+
+def register(target: "Target") -> Cluster:
+    """The cluster that already has this target, or a new one named after its context."""
+    same = Cluster.objects.filter(kubeconfig=target.kubeconfig, context=target.context, in_cluster=target.in_cluster)
+    if cluster := same.first():
+        return cluster
+    # An EKS context is an ARN that ends in the cluster's name.
+    name = target.context.rpartition("/")[2].translate(str.maketrans("@.:", "---"))
+    slug = stem = slugify(name)[:56] or "cluster"
+    taken = set(Cluster.objects.values_list("slug", flat=True))
+    for number in range(2, len(taken) + 2):
+        if slug in taken:
+            slug = f"{stem}-{number}"
+    cluster = Cluster(slug=slug)
+    point_at(cluster, target)
+    cluster.save()
+    return cluster
+
+
+def set_interval(clusters: QuerySet[Cluster], seconds: int) -> None:
+    clusters.update(interval=seconds)
+    soonest = timezone.now() + timedelta(seconds=seconds)
+    clusters.filter(next_scan_at__gt=soonest).update(next_scan_at=soonest)

@@ -1,0 +1,92 @@
+"""Takes a snapshot of a cluster, or imports one, and publishes it whole or not at all."""
+
+import time
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.utils import timezone
+
+from audit.engine import run_audit
+from audit.record import publish
+from claims import kinds
+from claims.errors import InputError
+from claims.history import check_succession
+from claims.models import Cluster, Scan
+from claims.sources.progress import SILENT, Progress
+from claims.state import ClusterState
+from portal.leases import Held, LeaseBusy, holding
+
+WAIT_FOR_RUNNING_SCAN = 900
+_CLOCK_SKEW = timedelta(minutes=5)
+
+
+def lease_name(cluster_id: int) -> str:
+    return f"scan:{cluster_id}"
+
+
+def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) -> Scan:
+    """A failure is kept as a failed scan, so that every surface can show it, and then raised."""
+    # The web process imports this module too, and has no use for the Kubernetes client.
+    from claims.sources.api import Api
+    from claims.sources.kubeconfig import Target
+    from claims.sources.live import read_cluster
+
+    cluster.refresh_from_db()
+    started, clock, was_due_at = timezone.now(), time.monotonic(), cluster.next_scan_at
+    try:
+        with Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster)) as api:
+            state = read_cluster(api, progress)
+        scan = _publish(cluster, state, lease, Scan.Source.LIVE, clock, api.server)
+    except LeaseBusy:
+        raise
+    except Exception as error:
+        cause = str(error) if isinstance(error, InputError) else f"internal error ({type(error).__name__}); see the log"
+        _record_failure(cluster, cause, started, time.monotonic() - clock)
+        _schedule_next(cluster, started, was_due_at)
+        raise
+    _schedule_next(cluster, started, was_due_at)
+    return scan
+
+
+def import_state(slug: str, state: ClusterState, at: datetime | None = None, *, demo: bool = False) -> Scan:
+    if (at or state.taken_at) > timezone.now() + _CLOCK_SKEW:
+        when = f"{at or state.taken_at:%Y-%m-%d %H:%M:%S} UTC"
+        raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
+    cluster, _ = Cluster.objects.get_or_create(slug=slug, defaults={"demo": demo})
+    with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN) as lease:
+        cluster.refresh_from_db()
+        if at or state.from_manifests:
+            state.taken_at = at or timezone.now()
+        if cluster.last_scan and state.from_manifests and not state.complete(*kinds.KINDS.values()):
+            state.server = cluster.last_scan.server_info  # a few manifests say nothing of the version
+        return _publish(cluster, state, lease, Scan.Source.IMPORT, time.monotonic())
+
+
+def _publish(
+    cluster: Cluster, state: ClusterState, lease: Held, source: Scan.Source, clock: float, server: str = ""
+) -> Scan:
+    audit = run_audit(state)
+    audit.facts.matrix  # noqa: B018 - computed before the transaction, which holds SQLite's only write lock
+    with transaction.atomic():
+        lease.confirm()
+        cluster.refresh_from_db()
+        check_succession(cluster, state, server)
+        cluster.server = server or cluster.server
+        return publish(cluster, audit, source, time.monotonic() - clock)
+
+
+@transaction.atomic
+def _record_failure(cluster: Cluster, cause: str, started: datetime, seconds: float) -> None:
+    rows = Cluster.objects.filter(pk=cluster.pk)
+    if rows.exists():
+        failure = cluster.scans.create(
+            source=Scan.Source.LIVE, status=Scan.Status.FAILED, taken_at=started, seconds=seconds, error=cause
+        )
+        rows.update(last_failure=failure)
+
+
+def _schedule_next(cluster: Cluster, started: datetime, was_due_at: datetime) -> None:
+    rows = Cluster.objects.filter(pk=cluster.pk)
+    # If someone asked for a scan while this one ran, the cluster stays due.
+    rows.filter(next_scan_at=was_due_at).update(next_scan_at=started + timedelta(seconds=cluster.interval))
+    rows.update(dispatched_at=None)

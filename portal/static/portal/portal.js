@@ -1,0 +1,23 @@
+// A cell's link is a page of its own; with scripts on, it opens in a panel beside the matrix.
+document.addEventListener("click", (event) => {
+  const panel = document.getElementById("panel");
+  if (event.target === panel) return panel.close(); // the backdrop
+  const link = event.target.closest("a[data-panel]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
+  event.preventDefault();
+  htmx.ajax("GET", link.href, { source: link, target: "#panel-body" });
+});
+
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.target.id !== "panel-body") return;
+  // An error, or a redirect to sign-in, is better shown as the whole page that it is.
+  const asked = new URL(detail.requestConfig.path, location);
+  if (detail.isError || new URL(detail.xhr.responseURL).pathname !== asked.pathname) {
+    detail.shouldSwap = false;
+    location.assign(asked);
+  }
+});
+
+document.addEventListener("htmx:afterSwap", ({ detail }) => {
+  if (detail.target.id === "panel-body") document.getElementById("panel").showModal();
+});

@@ -1,0 +1,66 @@
+"""Small pieces of wording and linking for the templates."""
+
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.html import format_html
+from django.utils.safestring import SafeString
+from django.utils.timesince import timesince
+
+from audit import wording
+from audit.grants import Capability
+
+register = template.Library()
+
+_STANDINGS = {
+    "broad-group": "broad group",
+    "administrator": "cluster administrator",
+    "built-in": "built in",
+    "inherited": "only through a group",
+}
+_COVERAGE = {
+    "collected": "Collected",
+    "not-served": "None in this cluster",
+    "partial": "Partial",
+    "absent": "Not in the files",
+    "forbidden": "Forbidden",
+    "failed": "Failed",
+}
+
+register.filter("count", wording.count)
+register.filter("listing", wording.listing)
+register.filter("printable", lambda text: wording.printable(str(text)))
+register.filter("standing", lambda standing: _STANDINGS.get(standing, ""))
+register.filter("coverage", lambda coverage: _COVERAGE[coverage])
+register.filter("meaning", lambda capability: Capability(capability).meaning)
+
+
+@register.filter
+def ago(time: datetime) -> SafeString:
+    words = "just now" if (timezone.now() - time).total_seconds() < 60 else f"{timesince(time, depth=1)} ago"
+    return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), utc(time), words)
+
+
+@register.filter
+def utc(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
+
+
+@register.simple_tag(takes_context=True)
+def with_param(context: dict[str, Any], name: str, value: object) -> str:
+    """This page's address with one parameter changed. Any change but of a page number starts at the first page."""
+    params = context["request"].GET.copy()
+    if not isinstance(value, int):
+        params.pop("page", None)
+        params.pop("folded", None)
+    params[name] = str(value)
+    return f"?{params.urlencode()}"
+
+
+@register.inclusion_tag("portal/parts/sort_header.html", takes_context=True)
+def sort_header(context: dict[str, Any], column: str, title: str) -> dict[str, str]:
+    direction = {column: "ascending", f"-{column}": "descending"}.get(context["sort"], "")
+    href = with_param(context, "sort", f"-{column}" if direction == "ascending" else column)
+    return {"title": title, "direction": direction, "href": href}

@@ -1,0 +1,30 @@
+from django.contrib.auth.views import LogoutView
+from django.urls import include, path
+
+from portal.views import drivers, findings, front, matrix, overview, scans, search, subjects
+
+cluster_pages = [
+    path("", overview.overview, name="overview"),
+    path("findings/", findings.finding_list, name="findings"),
+    path("findings/<int:id>/", findings.finding_detail, name="finding"),
+    path("rules/", findings.rule_list, name="rules"),
+    path("matrix/", matrix.matrix, name="matrix"),
+    path("subjects/<slug:key>/", subjects.subject_detail, name="subject"),
+    path("subjects/<slug:key>/why/", subjects.why, name="why"),
+    path("drivers/", drivers.driver_list, name="drivers"),
+    path("drivers/<str:name>/", drivers.driver_detail, name="driver"),
+    path("scans/", scans.scan_list, name="scans"),
+    path("scans/<int:id>/", scans.scan_detail, name="scan"),
+    path("scans/start/", scans.start_scan, name="start-scan"),
+    path("scans/progress/", scans.progress, name="scan-progress"),
+    path("search/", search.search, name="search"),
+]
+
+urlpatterns = [
+    path("", front.cluster_list, name="front"),
+    path("sign-in/", front.sign_in, name="sign-in"),
+    path("sign-in/<slug:secret>/", front.follow_link, name="sign-in-link"),
+    path("sign-out/", LogoutView.as_view(), name="sign-out"),
+    path("clusters/<slug:slug>/", include(cluster_pages)),
+    path("api/", include("portal.api.urls")),
+]

@@ -1,0 +1,54 @@
+from collections import defaultdict
+from typing import Any
+
+from django.http import Http404, HttpResponse
+
+from audit.cells import Column
+from audit.grants import Capability
+from audit.models import Holder
+from portal import queries
+from portal.views.findings import WORST_FIRST
+from portal.views.matrix import count_holders, shows_enforced, table, writing
+from portal.views.visit import PAGE_SIZE, Visit, cluster_page
+
+
+def _accounts_by_driver(visit: Visit) -> dict[str, list[Holder]]:
+    accounts = defaultdict(list)
+    known = queries.holders(visit.user, visit.cluster).exclude(drivers=[])
+    for holder in known.order_by("subject_namespace", "subject_name"):
+        for driver in holder.drivers:
+            accounts[driver].append(holder)
+    return accounts
+
+
+def driver_rows(visit: Visit, drivers: list[str]) -> list[dict[str, Any]]:
+    accounts, writers = _accounts_by_driver(visit), queries.writers_by_driver(visit.user, visit.cluster, drivers)
+    most = max((tally.total() for tally in writers.values()), default=0)
+    return [{"name": name, "accounts": accounts[name], "most": most, **writers[name]} for name in drivers]
+
+
+@cluster_page("drivers")
+def driver_list(visit: Visit) -> HttpResponse:
+    page = visit.page(visit.scan.drivers)
+    return visit.render("drivers", page=page, drivers=driver_rows(visit, list(page)))
+
+
+@cluster_page("drivers")
+def driver_detail(visit: Visit, name: str) -> HttpResponse:
+    if name not in visit.scan.drivers:
+        raise Http404
+    enforced = shows_enforced(visit)
+    writers = queries.holders_of(visit.user, visit.cluster, writing(name, enforced=enforced))
+    accounts = _accounts_by_driver(visit)[name][:PAGE_SIZE]
+    findings = (
+        queries.findings(visit.user).open().filter(cluster=visit.cluster, object_key__in=[a.key for a in accounts])
+    )
+    columns = [Column(Capability.DEVICE_STATUS, name), Column(Capability.BINDING), Column(Capability.SLICES)]
+    return visit.render(
+        "driver",
+        driver=name,
+        answer=count_holders(writers),
+        accounts=[(a, [clue for clue in a.driver_evidence if clue["driver"] == name]) for a in accounts],
+        findings=findings.order_by(*WORST_FIRST),
+        **table(visit, writers, columns, enforced=enforced),
+    )

@@ -1,0 +1,68 @@
+from datetime import timedelta
+
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+from django_htmx.http import HttpResponseClientRefresh
+
+from claims.kinds import KINDS
+from claims.models import Scan
+from portal import jobs, queries
+from portal.leases import is_held
+from portal.snapshots import lease_name
+from portal.views.visit import Visit, cluster_page
+
+_OVERDUE_AFTER = timedelta(minutes=1)
+
+
+def _coverage_rows(visit: Visit, scan: Scan) -> list[dict[str, object]]:
+    shown = queries.scan_json(visit.user, scan)
+    rows = [
+        {
+            "kind": name,
+            "coverage": scan.coverage_of(kind),
+            "count": (shown["object_counts"] or {}).get(name),
+            "cause": shown["coverage_causes"].get(name),
+        }
+        for name, kind in KINDS.items()
+    ]
+    return sorted(rows, key=lambda row: row["kind"] not in scan.refused_kinds)
+
+
+@cluster_page("scans", needs_scan=False)
+def scan_list(visit: Visit) -> HttpResponse:
+    cluster = visit.cluster
+    page = visit.page(queries.scans(visit.user, cluster).order_by("-pk"), size=20)
+    late = cluster.is_live and timezone.now() - cluster.next_scan_at > _OVERDUE_AFTER
+    return visit.render(
+        "scans",
+        page=page,
+        scans=[(scan, queries.scan_json(visit.user, scan)) for scan in page],
+        coverage=cluster.last_scan and _coverage_rows(visit, cluster.last_scan),
+        overdue=late and not is_held(lease_name(cluster.pk)),
+    )
+
+
+@cluster_page("scans", needs_scan=False)
+def scan_detail(visit: Visit, id: int) -> HttpResponse:
+    scan = get_object_or_404(queries.scans(visit.user, visit.cluster), pk=id)
+    return visit.render(
+        "scan", this=scan, shown=queries.scan_json(visit.user, scan), coverage=_coverage_rows(visit, scan)
+    )
+
+
+@require_POST
+@cluster_page("scans", needs_scan=False)
+def start_scan(visit: Visit) -> HttpResponse:
+    if not (visit.cluster.is_live and visit.user.scope.may_scan(visit.cluster.pk)):
+        raise PermissionDenied
+    jobs.request_scan(visit.cluster)
+    return redirect("scans", visit.cluster.slug)
+
+
+@cluster_page("scans", needs_scan=False)
+def progress(visit: Visit) -> HttpResponse:
+    """Polled while a scan is due: reloads the page once it has ended."""
+    return HttpResponse(status=204) if visit.cluster.scan_due else HttpResponseClientRefresh()

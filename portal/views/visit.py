@@ -1,0 +1,97 @@
+"""What every page of a cluster has in common: who is looking, at what, and how fresh it is."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, Concatenate, ParamSpec, cast
+
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from audit.wording import blind_spot, enforcement_notice
+from claims import kinds
+from claims.models import Cluster, Scan
+from claims.state import Coverage, Enforcement
+from portal import queries
+from portal.models import User
+
+P = ParamSpec("P")
+
+PAGE_SIZE = 50
+_CLUSTERS_IN_SWITCHER = 12
+
+
+@dataclass(frozen=True)
+class Visit:
+    request: HttpRequest
+    user: User
+    cluster: Cluster
+    section: str
+
+    @property
+    def scan(self) -> Scan:
+        assert self.cluster.last_scan, "pages that need a scan are not reached without one"
+        return self.cluster.last_scan
+
+    @property
+    def enforced(self) -> bool:
+        return self.scan.enforcement == Enforcement.ON
+
+    @property
+    def saw_all_rbac(self) -> bool:
+        """Without it a count of subjects is a lower bound, and "nobody" cannot be said."""
+        return all(self.scan.coverage_of(kind).complete for kind in kinds.RBAC)
+
+    def param(self, name: str) -> str:
+        return self.request.GET.get(name, "").strip()[:500]
+
+    def page(self, rows: QuerySet[Any] | Sequence[Any], param: str = "page", size: int = PAGE_SIZE) -> Page[Any]:
+        return Paginator(rows, size).get_page(self.param(param))
+
+    def ordering(self, columns: Mapping[str, Sequence[str]]) -> tuple[str, list[str]]:
+        """The `sort` parameter and its fields. The first column is the default; a leading - reverses one."""
+        sort = self.param("sort")
+        if sort.removeprefix("-") not in columns:
+            sort = next(iter(columns))
+        fields = [*columns[sort.removeprefix("-")], "pk"]
+        return sort, [f[1:] if f[0] == "-" else f"-{f}" for f in fields] if sort[0] == "-" else fields
+
+    def render(self, template: str, status: int = 200, **context: Any) -> HttpResponse:
+        return render(self.request, f"portal/{template}.html", self._frame() | context, status=status)
+
+    def _frame(self) -> dict[str, Any]:
+        user, cluster, scan = self.user, self.cluster, self.cluster.last_scan
+        severities = queries.open_by_severity(user, [cluster])[cluster.pk]
+        return {
+            "visit": self,
+            "cluster": cluster,
+            "clusters": queries.clusters(user).exclude(pk=cluster.pk)[:_CLUSTERS_IN_SWITCHER],
+            "scan": scan,
+            "failure": cluster.last_failure and queries.scan_json(user, cluster.last_failure),
+            "severities": severities,
+            "open_findings": sum(severities.values()),
+            "may_scan": cluster.is_live and user.scope.may_scan(cluster.pk),
+            "sees_whole": user.scope.sees_whole(cluster.pk),
+            "notice": scan and enforcement_notice(scan.server_info),
+            "blind_spot": scan and blind_spot(scan.platform),
+            "without_dra": scan and scan.version and scan.coverage_of(kinds.SLICES) is Coverage.NOT_SERVED,
+        }
+
+
+def cluster_page(
+    section: str, *, needs_scan: bool = True
+) -> Callable[[Callable[Concatenate[Visit, P], HttpResponse]], Callable[..., HttpResponse]]:
+    def decorate(view: Callable[Concatenate[Visit, P], HttpResponse]) -> Callable[..., HttpResponse]:
+        @wraps(view)
+        def page(request: HttpRequest, slug: str, *args: Any, **kwargs: Any) -> HttpResponse:
+            user = cast(User, request.user)
+            visit = Visit(request, user, queries.cluster_or_404(user, slug), section)
+            if needs_scan and not visit.cluster.last_scan:
+                return visit.render("not_scanned")
+            return view(visit, *args, **kwargs)
+
+        return page
+
+    return decorate
