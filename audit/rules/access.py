@@ -138,7 +138,7 @@ def node_driver_any_node(facts: Facts) -> Iterator[Violation]:
 @rule(
     id="controller-own-node-only",
     severity=Severity.HIGH,
-    title="A controller can write device status only on the node it runs on",
+    title="A controller is limited to the node it runs on",
     risk="associated-node counts only for claims allocated on the pod's own node. From 1.36 a controller's writes "
     "to all other claims are refused.",
     remedy="Allow the arbitrary-node verbs on resourceclaims/driver, with resourceNames set to its driver.",

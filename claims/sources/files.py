@@ -137,7 +137,9 @@ def _items(text: str, file: str) -> Iterator[_Item]:
         try:
             values = json_text.values(text)
         except json.JSONDecodeError as error:
-            refusal = InputError(f"{file}:{error.lineno}: not valid JSON: {error.msg}")
+            refusal = InputError(
+                f"{file}:{error.lineno}: not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+            )
             if len(text) > _MAX_FLOW_YAML:
                 raise refusal from None
         else:

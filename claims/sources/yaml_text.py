@@ -15,8 +15,9 @@ MAX_ALIAS_NODES = 1_000_000
 # An API server takes no larger request, so a larger document is a tool's output and strict YAML.
 _MAX_HANDWRITTEN = 3 * 2**20
 
-_SEPARATOR = re.compile(r"\n(?:---|\.\.\.)(?=\s|$)")
-_PREAMBLE = re.compile(r"(?:[ \t]*(?:#.*)?\n|%.*\n)*")
+# A BOM may start any document: `cat` leaves one at the start of each file that it joins.
+_SEPARATOR = re.compile(r"\n\ufeff?(?:---|\.\.\.)(?=\s|$)")
+_PREAMBLE = re.compile(r"(?:\ufeff|[ \t]*(?:#.*)?\n|%.*(?:\n|$))*")
 _CHART = re.compile(r"^# Source: (.+?)/templates/", re.MULTILINE)
 _TOO_DEEP = re.compile(rf"\n[-?: \t]{{{MAX_INDENT}}}")
 _FIRST_ITEM = re.compile(r"(?:\A|\nitems:[ \t]*)(?:\n[ \t]*(?:#.*)?)*?(\n *-)\s")

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import signal
 import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -12,6 +13,7 @@ from urllib.parse import quote
 import urllib3
 
 from claims.kinds import KINDS
+from tests.support import manifests as m
 from tests.support.processes import free_port, running, wait_for
 from tests.support.programs import require
 
@@ -58,10 +60,6 @@ class ControlPlane:
             self.call("POST", collection_path(item), item)
             self._created.append(f"{collection_path(item)}/{quote(item['metadata']['name'])}")
 
-    def ensure_namespaces(self, *names):
-        for name in names:
-            assert self.request("POST", "/api/v1/namespaces", {"metadata": {"name": name}}).status in (201, 409)
-
     def reset(self):
         while self._created:
             path = self._created.pop()
@@ -74,6 +72,18 @@ class ControlPlane:
         # No namespace controller runs here to take the finalizer off.
         namespace = self.call("DELETE", path)
         self.call("PUT", path + "/finalize", {**namespace, "spec": {"finalizers": []}})
+
+    def settle(self):
+        """Waits until the authorizer has seen all RBAC made so far: it watches each kind in order."""
+        name = f"settled-{secrets.token_hex(4)}"
+        rules = [m.rule("settled", "get", group="test")]
+        self.create(
+            m.role(name, *rules, namespace="default"),
+            m.binding(name, name, m.user(f"{name}-a"), namespace="default", role_kind="Role"),
+            *m.granted(name, m.user(f"{name}-b"), *rules),
+        )
+        asked = {"namespace": "default", "verb": "get", "group": "test", "resource": "settled"}
+        wait_for(lambda: all(self.allowed([(f"{name}-{end}", [], asked) for end in "ab"])), "the authorizer")
 
     def allowed(self, questions):
         """The server's SubjectAccessReview answer to each (user, groups, resource attributes)."""
@@ -126,7 +136,7 @@ def control_plane(*server_flags, aggregate=True):
         )
 
         def start(program, *flags):
-            stack.enter_context(running([program, *flags], folder / f"{Path(program).name}.log", graceful=False))
+            stack.enter_context(running([program, *flags], folder / f"{Path(program).name}.log", stop=signal.SIGKILL))
 
         start(
             etcd,
@@ -147,7 +157,7 @@ def control_plane(*server_flags, aggregate=True):
             "--endpoint-reconciler-type=none",
             f"--cert-dir={folder / 'certs'}",
             f"--token-auth-file={folder / 'tokens.csv'}",
-            "--authorization-mode=Node,RBAC",
+            "--authorization-mode=RBAC",
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://claimwatch.test",

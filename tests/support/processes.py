@@ -1,15 +1,22 @@
 """Child processes on loopback that end with the block that started them."""
 
+import signal
 import socket
 import subprocess
 import time
 from contextlib import contextmanager, suppress
 
+_handed_out = set()
+
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = probe.getsockname()[1]
+        if port not in _handed_out:
+            _handed_out.add(port)
+            return port
 
 
 def wait_for(check, what, seconds=60):
@@ -27,7 +34,7 @@ def wait_for(check, what, seconds=60):
 
 
 @contextmanager
-def running(command, log, *, graceful=True, **options):
+def running(command, log, *, stop=signal.SIGTERM, **options):
     with log.open("ab") as output:
         process = subprocess.Popen(
             [str(part) for part in command], stdin=subprocess.DEVNULL, stdout=output, stderr=output, **options
@@ -38,9 +45,8 @@ def running(command, log, *, graceful=True, **options):
         error.add_note(f"{log.name} ends:\n{log.read_text(errors='replace')[-1500:]}")
         raise
     finally:
-        if graceful:
-            process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(20)
+        process.send_signal(stop)
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(20)
         process.kill()
         process.wait()

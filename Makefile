@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+# Checks load the settings, which would otherwise make a data folder in the user's home.
+SCRATCH := CLAIMWATCH_DATA_DIR=.venv/scratch
+
+.PHONY: run test lint bench
+
+run: .venv/installed
+	$(BIN)/claimwatch up $(ARGS)
+
+test: .venv/installed-dev
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/pytest
+	$(BIN)/pytest --postgres -m django_db
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(SCRATCH) $(BIN)/mypy
+	$(BIN)/lint-imports
+	$(SCRATCH) $(BIN)/python manage.py makemigrations --check --dry-run
+
+bench: .venv/installed-dev
+	$(BIN)/python -m tests.support.programs
+	$(BIN)/python -m benchmarks.live_scan $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Claimwatch needs Python 3.11 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Claimwatch into .venv"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable .
+	@touch $@
+
+.venv/installed-dev: pyproject.toml constraints.txt | $(BIN)/python
+	@echo "Installing Claimwatch and its development tools into .venv"
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@ .venv/installed

@@ -1,0 +1,63 @@
+"""The objects of a healthy, busy cluster: 30 pods and 8 GPUs a node, pods of the size that real ones have."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tests.support import manifests as m
+
+Object = dict[str, Any]
+
+PODS_PER_NODE = 30
+PODS_PER_WORKLOAD = 15
+NODES_PER_TEAM = 5
+
+
+def namespaces(nodes: int) -> list[Object]:
+    teams = (m.namespace(f"team-{number}") for number in range(nodes // NODES_PER_TEAM))
+    return [m.namespace("dra"), m.namespace("monitoring", admin=True), *teams]
+
+
+def driver_chart() -> list[Object]:
+    return [
+        m.service_account(),
+        *m.plugin(m.STATUS, m.own_node(m.GPU), m.SLICES),
+        m.workload("DaemonSet", env={"DRIVER_NAME": m.GPU}),
+        m.device_class(),
+    ]
+
+
+def contents(nodes: int) -> Iterator[Object]:
+    yield from driver_chart()
+    teams = [f"team-{number}" for number in range(nodes // NODES_PER_TEAM)]
+    for team in teams:
+        yield m.service_account("app", team)
+        yield m.binding("developers", "edit", m.group(f"{team}-developers"), m.account("app", team), namespace=team)
+    for number in range(nodes):
+        yield m.node(f"node-{number}", {"kubernetes.io/hostname": f"node-{number}", "pool": f"pool-{number % 10}"})
+        yield m.resource_slice(f"node-{number}", node=f"node-{number}", devices=8)
+    for number in range(nodes * PODS_PER_NODE // PODS_PER_WORKLOAD):
+        team, name = teams[number % len(teams)], f"app-{number}"
+        deployment = m.workload("Deployment", name, team, runs_as="app")
+        replicas = m.owned(m.workload("ReplicaSet", f"{name}-5d8f7c", team, runs_as="app"), deployment)
+        yield from (deployment, replicas, m.claim(name, team))
+        for replica in range(PODS_PER_WORKLOAD):
+            node = f"node-{(number * PODS_PER_WORKLOAD + replica) % nodes}"
+            yield m.owned(_pod(f"{name}-5d8f7c-{replica}", team, node, claim=name if replica == 0 else None), replicas)
+
+
+def _pod(name: str, team: str, node: str, claim: str | None) -> Object:
+    claims = {"resourceClaims": [{"name": "gpu", "resourceClaimName": claim}]} if claim else {}
+    pod: Object = m.pod(
+        name, team, runs_as="app", env={f"SETTING_{n}": f"value-{n}" for n in range(8)}, nodeName=node, **claims
+    )
+    pod["metadata"]["labels"] = {"app.kubernetes.io/name": "app", "app.kubernetes.io/instance": team, "tier": "web"}
+    pod["metadata"]["annotations"] = {"prometheus.io/scrape": "true", "checksum/config": "0" * 64}
+    pod["spec"]["volumes"] = [{"name": "config", "configMap": {"name": "app"}}, {"name": "cache", "emptyDir": {}}]
+    pod["spec"]["containers"][0] |= {
+        "args": ["serve", "--port=8080", "--log-level=info"],
+        "ports": [{"name": "http", "containerPort": 8080}],
+        "resources": {"requests": {"cpu": "250m", "memory": "256Mi"}, "limits": {"memory": "512Mi"}},
+        "readinessProbe": {"httpGet": {"path": "/ready", "port": "http"}},
+        "volumeMounts": [{"name": "config", "mountPath": "/etc/app"}, {"name": "cache", "mountPath": "/var/cache"}],
+    }
+    return pod

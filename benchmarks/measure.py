@@ -1,0 +1,33 @@
+"""Times whole processes, start-up included, and reads their peak memory from the kernel."""
+
+import subprocess
+import sys
+from typing import NamedTuple
+
+# A child's peak memory starts at its parent's, so a small process starts it and reports.
+_LAUNCHER = """
+import os, subprocess, sys, time
+start = time.perf_counter()
+child = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
+_, status, usage = os.wait4(child.pid, 0)
+print(time.perf_counter() - start, usage.ru_maxrss, os.waitstatus_to_exitcode(status))
+"""
+_RSS_PER_MIB = 2**20 if sys.platform == "darwin" else 2**10
+
+
+class Cost(NamedTuple):
+    seconds: float
+    mib: float
+
+
+def cost_of(command: list[str]) -> Cost:
+    seconds, peak, code = subprocess.check_output([sys.executable, "-S", "-c", _LAUNCHER, *command]).split()
+    if int(code) != 0:
+        raise RuntimeError(f"{command[0]} exited {int(code)}")
+    return Cost(float(seconds), int(peak) / _RSS_PER_MIB)
+
+
+def best_of(rounds: int, commands: dict[str, list[str]]) -> dict[str, Cost]:
+    """The commands take turns, so that a slow spell of the machine falls on all of them."""
+    runs = [{name: cost_of(command) for name, command in commands.items()} for _ in range(rounds)]
+    return {name: Cost(*map(min, zip(*(run[name] for run in runs), strict=True))) for name in commands}

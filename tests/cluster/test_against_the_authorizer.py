@@ -1,0 +1,68 @@
+from collections import Counter
+
+from audit.defaults import BUNDLE
+from audit.grants import Capability
+from tests.cluster.oracle import by_the_matrix, by_the_server, named_subjects
+from tests.cluster.random_rbac import fixed_objects, random_rbac
+from tests.support import manifests as m
+from tests.support.bundle_defaults import bundle_text
+from tests.support.commands import as_json, matrix
+from tests.support.control_plane import ALL_KINDS
+from tests.support.processes import wait_for
+
+SEEDS = range(16)
+
+
+def test_random_rbac_gives_the_servers_answers_for_every_capability(plane):
+    exercised = Counter()
+    for seed in SEEDS:
+        objects = [*fixed_objects(), *random_rbac(seed)]
+        plane.create(*objects)
+        plane.settle()
+        subjects = named_subjects(objects)
+        expected = by_the_server(plane, subjects)
+        dumped = plane.kubectl("get", ALL_KINDS, "-A", "-o", ("json", "yaml")[seed % 2])
+        sources = {
+            "live": as_json("matrix", "--kubeconfig", plane.kubeconfig()),
+            "kubectl's dump": as_json("matrix", "-", "--complete", stdin=dumped),
+            "the manifests": matrix(objects),
+        }
+        for name, result in sources.items():
+            assert by_the_matrix(result["grants"], subjects) == expected, f"seed {seed}, from {name}"
+        exercised.update(fact[1] for fact in expected)
+        plane.reset()
+    assert all(exercised[capability] >= len(SEEDS) for capability in Capability), exercised
+
+
+def test_aggregation_in_manifests_ends_where_the_controller_managers_does(own_plane):
+    plane = own_plane()  # it adds to the built-in roles
+
+    def selecting(name, *rules, **selector):
+        role = m.role(name, *rules, aggregates=[selector], labels={"tier": name})
+        return [role, m.binding(name, name, m.user(name))]
+
+    objects = [
+        *fixed_objects(),
+        m.role("status", m.STATUS, labels={"part": "status"}),
+        m.role("driver", m.any_node(m.GPU), labels={"part": "driver"}),
+        m.role("for-editors", m.SLICES, labels={"rbac.authorization.k8s.io/aggregate-to-edit": "true"}),
+        m.binding("admins", "admin", m.user("admins")),
+        *selecting("by-label", m.SLICES, matchLabels={"part": "status"}),
+        *selecting("by-key", matchExpressions=[{"key": "part", "operator": "Exists"}]),
+        *selecting("second-hand", matchExpressions=[{"key": "tier", "operator": "In", "values": ["by-key"]}]),
+        *selecting("of-nothing", m.SLICES, matchLabels={"part": "none"}),
+    ]
+    plane.create(*objects)
+    subjects = named_subjects(objects)
+    foretold = by_the_matrix(matrix(objects)["grants"], subjects)
+    assert {(fact[0][2], fact[1]) for fact in foretold if fact[1] in ("slices", "device-status")} == {
+        ("admins", "slices"),
+        ("of-nothing", "slices"),
+        ("by-key", "device-status"),
+        ("second-hand", "device-status"),
+    }
+    wait_for(lambda: by_the_server(plane, subjects) == foretold, "the server to agree", seconds=20)
+
+
+def test_the_bundled_defaults_are_a_new_control_planes():
+    assert BUNDLE.read_text().partition("\n")[2] == bundle_text().partition("\n")[2]

@@ -1,0 +1,47 @@
+import pytest
+
+from tests.cluster.platforms import PLATFORMS
+from tests.support import manifests as m
+from tests.support.commands import as_json, run, scan
+from tests.support.control_plane import ALL_KINDS
+
+HEALTHY_DRIVER = [
+    m.namespace("dra"),
+    m.namespace("monitoring", admin=True),
+    *m.plugin(m.STATUS, m.own_node(m.GPU), m.SLICES),
+    m.workload("DaemonSet", env={"DRIVER_NAME": m.GPU}),
+    m.device_class(),
+    m.resource_slice("node-1"),
+]
+
+
+def test_a_default_cluster_has_no_finding(plane):
+    result = run("scan", "--kubeconfig", plane.kubeconfig(), "--fail-on", "info")
+    assert (result.exit_code, result.stderr) == (0, "")
+    assert result.stdout.startswith("No findings.")
+
+
+def test_its_own_subjects_are_in_the_matrix_and_folded(plane):
+    subjects = as_json("matrix", "--kubeconfig", plane.kubeconfig())["subjects"]
+    assert {subject["standing"] for subject in subjects} == {"built-in"}
+    assert {"system:masters", "system:kube-scheduler", "generic-garbage-collector"} < {
+        s["subject"]["name"] for s in subjects
+    }
+
+
+def test_a_cluster_with_every_feature_gate_on_has_no_finding(own_plane):
+    plane = own_plane("--feature-gates=AllAlpha=true,AllBeta=true", "--runtime-config=api/all=true", aggregate=False)
+    subjects = as_json("matrix", "--kubeconfig", plane.kubeconfig())["subjects"]
+    assert {subject["standing"] for subject in subjects} == {"built-in"}
+    assert as_json("scan", "--kubeconfig", plane.kubeconfig())["findings"] == []
+
+
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_a_platform_shaped_cluster_has_no_finding(plane, platform):
+    objects = [*HEALTHY_DRIVER, *PLATFORMS[platform]]
+    plane.create(*objects)
+    live = as_json("scan", "--kubeconfig", plane.kubeconfig())
+    assert (live["findings"], live["skipped_rules"]) == ([], [])
+    assert as_json("scan", "-", stdin=plane.kubectl("get", ALL_KINDS, "-A", "-o", "yaml"))["findings"] == []
+    assert scan(objects)["findings"] == []
+    assert as_json("matrix", "--kubeconfig", plane.kubeconfig())["drivers"] == [m.GPU]

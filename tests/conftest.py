@@ -1,0 +1,81 @@
+import os
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+import django
+import pytest
+from hypothesis import settings
+
+from tests.support.commands import isolated_environment
+from tests.support.control_plane import control_plane
+from tests.support.programs import MissingProgram
+from tests.support.services import postgres
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--postgres", action="store_true", help="run the database tests on Postgres, not SQLite")
+
+
+def pytest_configure(config):
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    environment = isolated_environment(Path(stack.enter_context(tempfile.TemporaryDirectory())))
+    os.environ.clear()
+    os.environ.update(environment, DJANGO_SETTINGS_MODULE="portal.settings")
+    config.without_postgres = None
+    if config.getoption("--postgres"):
+        try:
+            os.environ["CLAIMWATCH_DATABASE_URL"] = stack.enter_context(postgres())
+        except MissingProgram as missing:
+            config.without_postgres = missing
+    django.setup()
+
+
+def pytest_runtest_setup(item):
+    if item.config.without_postgres:
+        raise item.config.without_postgres
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    """A missing program is a loud skip for a user. In CI, every skip is a failure."""
+    report = yield
+    if os.environ.get("CI"):
+        if report.skipped:
+            report.outcome, report.longrepr = "failed", f"no test may be skipped in CI: {report.longrepr}"
+    elif call.excinfo and call.excinfo.errisinstance(MissingProgram):
+        report.outcome, report.longrepr = "skipped", (str(item.path), 0, str(call.excinfo.value))
+    return report
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not (folder := SHARED / "corpus").is_dir():
+        pytest.skip("the corpus of other projects' manifests is not beside this checkout, in ../shared/corpus")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def running_plane():
+    with control_plane() as started:
+        yield started
+
+
+@pytest.fixture
+def plane(running_plane):
+    """The shared control plane, with only its defaults in it."""
+    yield running_plane
+    running_plane.reset()
+
+
+@pytest.fixture
+def own_plane():
+    """Starts a control plane for one test, with other flags or to leave it changed."""
+    with ExitStack() as stack:
+        yield lambda *flags, **options: stack.enter_context(control_plane(*flags, **options))

@@ -1,0 +1,213 @@
+"""Each rule's firing cases and near misses. A case lists every finding that it gives."""
+
+import pytest
+
+from audit.engine import run_audit
+from audit.rules import RULES
+from claims.state import Enforcement, ServerInfo
+from tests.support import manifests as m
+from tests.support.commands import found, scan, state_of
+from tests.support.manifests import BINDING, GPU, SCHEDULING, SLICES, STATUS, any_node, own_node, plugin, rule
+
+DAEMON_SET, DEPLOYMENT = m.workload("DaemonSet"), m.workload("Deployment", "controller")
+GPU_DAEMON_SET = m.workload("DaemonSet", env={"DRIVER_NAME": GPU})
+WRITE_ALL = rule("*", "update patch", group="*")
+AS_ADMIN = m.binding("root", "cluster-admin", m.account())
+EVERYONE = m.group("system:authenticated")
+NAMED = m.binding("reads", "view", m.account())
+
+INCOMPLETE, INEFFECTIVE, UNSCOPED = "status-grant-incomplete", "grant-ineffective", "driver-grant-unscoped"
+ANY_NODE, OWN_ONLY, CAN_BIND = "node-driver-any-node", "controller-own-node-only", "driver-can-bind"
+BROAD = "claim-write-broad-group"
+
+ON_THE_ACCOUNT = {
+    "status alone": (plugin(STATUS), {INCOMPLETE}),
+    "status through */status": (plugin(rule("*/status", "patch")), {INCOMPLETE}),
+    "verbs that do not meet": (
+        plugin(rule("resourceclaims/status", "update"), rule("resourceclaims/driver", "associated-node:patch", [GPU])),
+        {INCOMPLETE},
+    ),
+    "halves in different namespaces": (
+        [*plugin(STATUS, namespace="a"), *m.granted("other", m.account(), own_node(GPU), namespace="b")],
+        {INCOMPLETE},
+    ),
+    "one complete verb": (plugin(STATUS, rule("resourceclaims/driver", "associated-node:patch", [GPU])), set()),
+    "halves from two bindings": ([*plugin(STATUS), *m.granted("other", m.account(), own_node(GPU))], set()),
+    "a migrated scheduler": (plugin(STATUS, BINDING, SCHEDULING), set()),
+    "bound to the built-in scheduler role": ([m.binding("mine", "system:kube-scheduler", m.account())], set()),
+    "that role in one namespace only": (
+        [m.binding("mine", "system:kube-scheduler", m.account(), namespace="dra")],
+        {INCOMPLETE},
+    ),
+    "reading status": (plugin(rule("resourceclaims/status", "get")), set()),
+    "every verb on the claim itself": (plugin(rule("resourceclaims", "*")), set()),
+    "status of another API group": (plugin(rule("resourceclaims/status", "update", group="example.com")), set()),
+    "a wildcard in one namespace": (plugin(rule("*", "create update patch", group="*"), namespace="dra"), set()),
+    "that wildcard on a known driver": ([*plugin(WRITE_ALL, namespace="dra"), GPU_DAEMON_SET], {INCOMPLETE}),
+    "that wildcard on a scheduler": (
+        [*plugin(WRITE_ALL, namespace="dra"), *m.granted("binds", m.account(), SCHEDULING)],
+        {INCOMPLETE},
+    ),
+    "a role that only sounds built in": (m.granted("system:controller:plugin", m.account(), STATUS), {INCOMPLETE}),
+    "arbitrary-node:*": (plugin(STATUS, rule("resourceclaims/driver", "arbitrary-node:*")), {INCOMPLETE, INEFFECTIVE}),
+    "associated-node:* on every resource": (plugin(rule("*", "associated-node:*")), {INEFFECTIVE}),
+    "resourceNames *": (plugin(STATUS, own_node("*")), {INCOMPLETE, INEFFECTIVE}),
+    "resourceclaims/*": (plugin(rule("resourceclaims/*", "*")), {INEFFECTIVE}),
+    "plain verbs beside status": (
+        plugin(rule("resourceclaims/status resourceclaims/driver", "update"), BINDING),
+        {INEFFECTIVE},
+    ),
+    "binding through a RoleBinding": (plugin(STATUS, BINDING, namespace="dra"), {INCOMPLETE, INEFFECTIVE}),
+    "binding with names": (plugin(STATUS, rule("resourceclaims/binding", "update", ["a"])), {INCOMPLETE, INEFFECTIVE}),
+    "driver without status": (plugin(own_node(GPU)), {INEFFECTIVE}),
+    "binding without status": (plugin(BINDING), {INEFFECTIVE}),
+    "a dead verb beside a live one": (
+        plugin(STATUS, rule("resourceclaims/driver", "arbitrary-node:* associated-node:update", [GPU])),
+        set(),
+    ),
+    "a dead name beside a live one": (plugin(STATUS, own_node("*", GPU)), set()),
+    "verbs * on the driver subresource": (plugin(STATUS, rule("resourceclaims/driver", "*", [GPU])), set()),
+    "*/binding, meant for pods": (plugin(rule("*/binding", "create", group="*")), set()),
+    "no resourceNames": (plugin(STATUS, any_node()), {UNSCOPED}),
+    "no resourceNames, own node": (plugin(STATUS, own_node()), {UNSCOPED}),
+    "*/driver": (plugin(STATUS, rule("*/driver", "arbitrary-node:update")), {UNSCOPED}),
+    "two drivers by name": (plugin(STATUS, any_node(GPU, "nic.example.net")), set()),
+    "an operator of the whole API group": (plugin(rule("*", "*")), set()),
+    "a driver with the whole API group": (
+        [*plugin(rule("*", "*")), m.workload("Deployment", env={"DRIVER_NAME": GPU})],
+        {UNSCOPED},
+    ),
+    "the owner of a namespace": ([m.binding("owner", "cluster-admin", m.account(), namespace="dra")], set()),
+    "a DaemonSet on any node": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET], {ANY_NODE}),
+    "with its own pods": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET, m.owned(m.pod("p"), DAEMON_SET)], {ANY_NODE}),
+    "with only its pods in the input": ([*plugin(STATUS, any_node(GPU)), m.owned(m.pod("p"), DAEMON_SET)], {ANY_NODE}),
+    "with a finished pod": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET, m.pod("p", phase="Succeeded")], {ANY_NODE}),
+    "shared with a Deployment": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET, DEPLOYMENT], set()),
+    "shared with a CronJob": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET, m.workload("CronJob")], set()),
+    "shared with a bare pod": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET, m.pod("p")], set()),
+    "a namesake in another namespace": ([*plugin(STATUS, any_node(GPU)), m.workload("DaemonSet", "d", "b")], set()),
+    "a DaemonSet on its own node": ([*plugin(STATUS, own_node(GPU), SLICES), DAEMON_SET], set()),
+    "a Deployment on its own node": ([*plugin(STATUS, own_node(GPU)), DEPLOYMENT], {OWN_ONLY}),
+    "a StatefulSet on its own node": ([*plugin(STATUS, own_node(GPU)), m.workload("StatefulSet")], {OWN_ONLY}),
+    "a Deployment beside a DaemonSet": ([*plugin(STATUS, own_node(GPU)), DEPLOYMENT, DAEMON_SET], set()),
+    "a Deployment with both verbs": ([*plugin(STATUS, own_node(GPU), any_node(GPU)), DEPLOYMENT], set()),
+    "own node with no workload": (plugin(STATUS, own_node(GPU)), set()),
+    "an old ReplicaSet of a Deployment that moved on": (
+        [
+            *plugin(STATUS, own_node(GPU)),
+            moved := m.workload("Deployment", runs_as="other"),
+            m.owned(m.workload("ReplicaSet"), moved),
+        ],
+        set(),
+    ),
+    "a node plugin that binds": ([*plugin(STATUS, BINDING, own_node(GPU)), DAEMON_SET], {CAN_BIND}),
+    "a slice writer that binds": ([*plugin(STATUS, BINDING, SLICES), DAEMON_SET], {CAN_BIND}),
+    "a scheduler as a DaemonSet": ([*plugin(STATUS, BINDING, SLICES, SCHEDULING), DAEMON_SET], set()),
+    "a DaemonSet that only binds": ([*plugin(STATUS, BINDING), DAEMON_SET], set()),
+    "a controller that binds": ([*plugin(STATUS, BINDING, SLICES), DEPLOYMENT], set()),
+    "a driver as cluster administrator": ([AS_ADMIN, GPU_DAEMON_SET], {CAN_BIND}),
+    "another DaemonSet as cluster administrator": ([AS_ADMIN, DAEMON_SET], set()),
+    "a storage driver as cluster administrator": (
+        [AS_ADMIN, m.workload("DaemonSet", env={"DRIVER_NAME": "disk.example.com"}, sidecar="node-driver-registrar")],
+        set(),
+    ),
+    "an administrator with a dead rule": ([AS_ADMIN, *plugin(rule("resourceclaims/*", "*"))], set()),
+}
+
+ON_A_GROUP = {
+    "status": (m.granted("wide", EVERYONE, STATUS), "system:authenticated"),
+    "slices": (m.granted("wide", m.group("system:serviceaccounts"), SLICES), "system:serviceaccounts"),
+    "every driver": (
+        m.granted("wide", m.group("system:serviceaccounts:dra"), STATUS, any_node()),
+        "system:serviceaccounts:dra",
+    ),
+    "labels": (
+        m.granted("wide", m.user("system:anonymous"), rule("namespaces", "patch", group="")),
+        "system:anonymous",
+    ),
+    "cluster-admin": (
+        [m.binding("wide", "cluster-admin", m.group("system:unauthenticated"))],
+        "system:unauthenticated",
+    ),
+    "admin access": (
+        [m.namespace("a", admin=True), m.binding("wide", "edit", m.group("system:authenticated:oauth"), namespace="a")],
+        "system:authenticated:oauth",
+    ),
+    "a group added to a default binding": (
+        [m.binding("cluster-admin", "cluster-admin", m.group("system:masters"), EVERYONE)],
+        "system:authenticated",
+    ),
+    "reading": ([m.binding("wide", "view", EVERYONE)], None),
+    "ordinary claims": ([m.namespace("a"), m.binding("wide", "edit", EVERYONE, namespace="a")], None),
+    "a label that does not count": (
+        [m.namespace("a", labels={m.ADMIN_LABEL: "True"}), m.binding("wide", "edit", EVERYONE, namespace="a")],
+        None,
+    ),
+    "a group that is not broad": (m.granted("wide", m.group("system:serviceaccounts-team"), SLICES), None),
+}
+
+
+@pytest.mark.parametrize(("objects", "rules"), ON_THE_ACCOUNT.values(), ids=ON_THE_ACCOUNT)
+def test_an_account_gets_exactly_these_findings(objects, rules):
+    assert found(scan(objects)) == {(rule_id, "plugin") for rule_id in rules}
+
+
+@pytest.mark.parametrize(("objects", "group"), ON_A_GROUP.values(), ids=ON_A_GROUP)
+def test_a_broad_group_is_reported_once_and_its_members_not_at_all(objects, group):
+    others = m.binding("others", "view", m.group("system:serviceaccounts:other"), m.user("someone"))
+    assert found(scan([*objects, NAMED, others, DAEMON_SET])) == ({(BROAD, group)} if group else set())
+
+
+def test_every_rule_has_a_firing_case():
+    assert {BROAD}.union(*(rules for _, rules in ON_THE_ACCOUNT.values())) == set(RULES)
+
+
+def test_a_member_answers_for_the_half_that_only_it_was_given():
+    report = scan([*m.granted("wide", EVERYONE, STATUS), *plugin(any_node())])
+    assert found(report) == {(BROAD, "system:authenticated"), (UNSCOPED, "plugin")}
+
+
+def test_a_member_does_not_answer_for_repeating_half_of_its_groups_grant():
+    report = scan([*m.granted("wide", EVERYONE, STATUS, any_node()), *plugin(STATUS)])
+    assert found(report) == {(BROAD, "system:authenticated")}
+
+
+def test_a_groups_half_is_not_ineffective_when_a_member_completes_it():
+    report = scan([*m.granted("half", m.group("system:serviceaccounts:dra"), own_node(GPU)), *plugin(STATUS)])
+    assert found(report) == set()
+
+
+def test_the_other_grants_of_a_built_in_subject_are_judged():
+    collector = m.account("generic-garbage-collector", "kube-system")
+    assert found(scan(m.granted("extra", collector, any_node()))) == {(UNSCOPED, "generic-garbage-collector")}
+
+
+def test_own_node_verbs_complete_nothing_for_a_person():
+    assert found(scan(m.granted("person", m.user("dev"), STATUS, own_node(GPU)))) == {(INCOMPLETE, "dev")}
+
+
+@pytest.mark.parametrize(
+    ("server", "when"),
+    [
+        (ServerInfo("v1.34.3", Enforcement.OFF), "after the upgrade to 1.36"),
+        (ServerInfo("v1.36.0", Enforcement.ON, has_gate=True), "refused now"),
+        (ServerInfo("v1.36.0", Enforcement.OFF, has_gate=True), "once the 1.36 checks are on"),
+        (ServerInfo(), "on Kubernetes 1.36 and later"),
+    ],
+)
+def test_the_message_says_when_the_writes_fail(server, when):
+    state = state_of(plugin(STATUS))
+    state.server = server
+    assert when in run_audit(state).findings[0].message
+
+
+@pytest.mark.parametrize(
+    ("more", "remedy"),
+    [
+        ([GPU_DAEMON_SET], f"associated-node:update on resourceclaims/driver, with resourceNames set to {GPU}"),
+        ([DEPLOYMENT], "arbitrary-node:update on resourceclaims/driver"),
+        (m.granted("binds", m.account(), SCHEDULING), "Allow update on resourceclaims/binding"),
+    ],
+)
+def test_the_remedy_fits_the_accounts_job(more, remedy):
+    assert remedy in scan([*plugin(rule("resourceclaims/status", "update")), *more])["findings"][0]["remedy"]

@@ -1,0 +1,62 @@
+"""Real projects' manifests give what a real API server answered for them."""
+
+import json
+
+import pytest
+
+from tests.support.commands import as_json, found
+
+FINDINGS = {
+    "example.yaml": set(),
+    "nvidia.yaml": set(),
+    "dranet.yaml": set(),
+    "cpu.yaml": set(),
+    "intel.yaml": set(),
+    "kueue.yaml": set(),
+    "cohdi-before.yaml": {("status-grant-incomplete", "dds-controller-manager")},
+    "cohdi-after.yaml": {("driver-grant-unscoped", "dds-controller-manager")},
+}
+PREFIXES = {"own": "associated-node:", "any": "arbitrary-node:"}
+
+
+@pytest.fixture(scope="module")
+def answers(corpus):
+    return json.loads((corpus / "answers.json").read_text())
+
+
+@pytest.mark.parametrize("file", FINDINGS)
+def test_findings(corpus, answers, file):
+    assert found(as_json("scan", corpus / file, "-n", answers[file]["namespace"])) == FINDINGS[file]
+
+
+@pytest.mark.parametrize("file", FINDINGS)
+def test_capabilities(corpus, answers, file):
+    grants = as_json("matrix", corpus / file, "-n", answers[file]["namespace"])["grants"]
+    for account, answer in answers[file]["accounts"].items():
+        held = [g for g in grants if "{namespace}/{name}".format(**g["subject"]) == account and g["namespace"] == "*"]
+
+        def verbs(capability, drivers=(None,), held=held):
+            rows = [g for g in held if g["capability"] == capability and g["driver"] in drivers]
+            return {PREFIXES.get(g["nodes"], "") + verb for g in rows for verb in g["verbs"]}
+
+        def usable(node_verbs, answer=answer):
+            return {verb for verb in node_verbs if verb.partition(":")[2] in answer["status"]}
+
+        assert verbs("claim-status") == set(answer["status"])
+        assert verbs("binding") == set(answer["binding"])
+        assert verbs("device-status", [answers[file]["driver"]]) == usable(answer["driver"])
+        assert verbs("device-status", ["*"]) == usable(answer["other-driver"])
+        assert bool(verbs("slices")) == answer["slices"]
+
+
+@pytest.mark.parametrize("file", ["example.yaml", "dranet.yaml", "cpu.yaml", "intel.yaml"])
+def test_a_charts_account_is_tied_to_its_driver(corpus, answers, file):
+    (subject,) = as_json("matrix", corpus / file, "-n", answers[file]["namespace"])["subjects"]
+    assert subject["drivers"] == [answers[file]["driver"]]
+
+
+def test_files_with_nothing_for_these_rules_load_and_are_quiet(corpus):
+    others = [path for path in corpus.rglob("*.yaml") if path.name not in FINDINGS]
+    assert len(others) == 19
+    for path in others:
+        assert as_json("scan", path, exits=[0])["findings"] == []

@@ -1,0 +1,74 @@
+from audit.engine import run_audit
+from audit.rules import RULES
+from tests.support import manifests as m
+from tests.support.commands import scan, state_of
+
+
+def only_finding(objects):
+    (finding,) = scan(objects)["findings"]
+    return finding
+
+
+def test_a_finding_has_the_public_shape():
+    finding = only_finding(m.plugin(m.STATUS, m.any_node()))
+    assert finding["object"] == {"group": "", "kind": "ServiceAccount", "namespace": "dra", "name": "plugin"}
+    assert (finding["rule"], finding["severity"]) == ("driver-grant-unscoped", "medium")
+    assert finding["related"] == [
+        {"group": m.RBAC, "kind": "ClusterRole", "namespace": None, "name": "plugin"},
+        {"group": m.RBAC, "kind": "ClusterRoleBinding", "namespace": None, "name": "plugin"},
+    ]
+    assert finding["evidence"] == [
+        "device-status: any node",
+        "device-status: driver *",
+        "device-status: namespace *",
+        "device-status: verb patch",
+        "device-status: verb update",
+    ]
+
+
+def test_a_fingerprint_never_changes():
+    assert only_finding(m.plugin(m.STATUS))["fingerprint"] == "999cb2a9bd54ff4b5b3e9303c2c2668b"
+
+
+def test_renaming_a_role_changes_neither_fingerprint_nor_evidence():
+    before, after = (only_finding(m.granted(name, m.account(), m.STATUS)) for name in ("old", "new"))
+    assert (before["fingerprint"], before["evidence"]) == (after["fingerprint"], after["evidence"])
+
+
+def test_widening_a_grant_only_adds_evidence():
+    own = only_finding(m.plugin(m.rule("resourceclaims/status", "update"), m.own_node()))
+    wider = only_finding(m.plugin(m.STATUS, m.any_node()))
+    assert set(wider["evidence"]) - set(own["evidence"]) == {"device-status: any node", "device-status: verb patch"}
+    assert set(own["evidence"]) < set(wider["evidence"])
+
+
+def test_a_message_names_no_other_namespace():
+    finding = only_finding(m.plugin(m.STATUS, namespace="other-tenant"))
+    assert "other-tenant" not in finding["message"] + finding["remedy"]
+
+
+def test_without_rbac_every_access_rule_is_skipped():
+    report = scan([m.namespace("a")])
+    assert {entry["rule"] for entry in report["skipped_rules"]} == set(RULES)
+    assert (report["coverage"]["Namespace"], report["coverage"]["Role"]) == ("partial", "absent")
+
+
+def test_one_rbac_kind_makes_all_four_present():
+    report = scan([m.role("lone")])
+    assert report["skipped_rules"] == []
+    assert {report["coverage"][kind] for kind in ("Role", "RoleBinding", "ClusterRoleBinding")} == {"partial"}
+
+
+def test_refused_workloads_skip_only_the_rules_that_use_them():
+    audit = run_audit(state_of(m.plugin(m.STATUS, m.any_node()), refused=["Deployment"]))
+    assert set(audit.skipped) == {"node-driver-any-node", "controller-own-node-only"}
+    assert [finding.rule.id for finding in audit.findings] == ["driver-grant-unscoped"]
+
+
+def test_an_answer_that_hangs_on_a_refused_list_is_undecided():
+    objects = [m.namespace("a", admin=True), m.binding("wide", "edit", m.group("system:authenticated"), namespace="a")]
+    audit = run_audit(state_of(objects, refused=["Namespace"]))
+    assert audit.findings == []
+    assert [(rule, ref.name) for rule, ref in audit.undecided.values()] == [
+        ("claim-write-broad-group", "system:authenticated")
+    ]

@@ -1,0 +1,113 @@
+import pytest
+
+from tests.support import manifests as m
+from tests.support.commands import matrix
+from tests.support.manifests import GPU, STATUS
+
+
+def rows(objects, capability, *fields, name="plugin"):
+    grants = [g for g in matrix(objects)["grants"] if (g["capability"], g["subject"]["name"]) == (capability, name)]
+    return [tuple(grant[field] for field in fields) for grant in grants]
+
+
+def test_a_grant_has_the_public_shape():
+    result = matrix(m.plugin(STATUS, m.own_node(GPU)))
+    grant = next(grant for grant in result["grants"] if grant["capability"] == "device-status")
+    (via,) = grant.pop("via")
+    assert (result["enforcement"], result["drivers"]) == ("unknown", [GPU])
+    assert grant == {
+        "subject": {"group": "", "kind": "ServiceAccount", "namespace": "dra", "name": "plugin"},
+        "capability": "device-status",
+        "driver": GPU,
+        "namespace": "*",
+        "nodes": "own",
+        "verbs": ["patch", "update"],
+        "claims": None,
+        "slices": None,
+    }
+    assert (via["binding"]["kind"], via["role"]["name"], via["through_group"]) == ("ClusterRoleBinding", "plugin", None)
+    assert [rule["resources"] for rule in via["rules"]] == [["resourceclaims/status"], ["resourceclaims/driver"]]
+
+
+def test_every_binding_behind_a_grant_is_listed_with_its_group():
+    objects = [*m.granted("wide", m.group("system:serviceaccounts:dra"), STATUS), *m.plugin(STATUS, m.own_node(GPU))]
+    ((via,),) = rows(objects, "device-status", "via")
+    assert {(entry["binding"]["name"], entry["through_group"]) for entry in via} == {
+        ("plugin", None),
+        ("wide", "system:serviceaccounts:dra"),
+    }
+
+
+def test_verbs_that_reach_different_claims_get_rows_of_their_own():
+    objects = m.plugin(m.rule("resourceclaims/status", "update", ["b", "a"]), m.rule("resourceclaims/status", "patch"))
+    assert rows(objects, "claim-status", "verbs", "claims") == [(["patch"], None), (["update"], ["a", "b"])]
+
+
+def test_any_node_takes_the_place_of_own_node():
+    assert rows(m.plugin(STATUS, m.rule("resourceclaims/driver", "*", [GPU])), "device-status", "nodes") == [("any",)]
+
+
+def test_a_right_to_named_slices_counts_only_where_such_a_slice_exists():
+    objects = m.plugin(m.rule("resourceslices", "create update", ["here", "gone"]))
+    assert rows(objects, "slices", "slices") == []
+    assert rows([*objects, m.resource_slice("here")], "slices", "verbs", "slices") == [(["update"], ["here"])]
+
+
+def test_an_account_written_as_a_user_is_that_account():
+    objects = [*m.granted("half", m.user("system:serviceaccount:dra:plugin"), STATUS), *m.plugin(m.own_node(GPU))]
+    assert rows(objects, "device-status", "driver") == [(GPU,)]
+
+
+def test_built_in_roles_are_bundled_but_add_no_subject():
+    result = matrix([m.namespace("a", admin=True), m.binding("team", "edit", m.user("dev"), namespace="a")])
+    assert [(g["subject"]["name"], g["capability"], g["namespace"]) for g in result["grants"]] == [
+        ("dev", "admin-access", "a")
+    ]
+
+
+def test_the_scheduler_role_has_binding_on_any_version():
+    ((via,),) = rows([m.binding("mine", "system:kube-scheduler", m.account())], "binding", "via")
+    assert [rule["added_at_upgrade"] for rule in via[0]["rules"]] == [False, True]
+
+
+def test_aggregation_that_runs_in_a_circle_ends():
+    objects = [
+        m.role("a", labels={"in": "b"}, aggregates=[{"matchLabels": {"in": "a"}}]),
+        m.role("b", labels={"in": "a"}, aggregates=[{"matchLabels": {"in": "b"}}]),
+        m.role("leaf", STATUS, labels={"in": "b"}),
+        m.binding("plugin", "a", m.account()),
+    ]
+    ((via,),) = rows(objects, "claim-status", "via")
+    assert via[0]["rules"][0]["aggregated_from"]["name"] == "leaf"
+
+
+@pytest.mark.parametrize("spelling", ["plugin", "dra/plugin", "system:serviceaccount:dra:plugin"])
+def test_a_subject_is_found_by_any_of_its_names(spelling):
+    result = matrix([*m.plugin(STATUS), *m.granted("other", m.user("dev"), STATUS)], "--subject", spelling)
+    assert [grant["subject"]["name"] for grant in result["grants"]] == ["plugin"]
+
+
+def test_a_driver_is_written_by_its_own_grants_and_by_those_for_every_driver():
+    objects = [
+        *m.plugin(STATUS, m.own_node(GPU)),
+        *m.granted("all", m.user("all"), STATUS, m.any_node()),
+        *m.granted("nic", m.user("nic"), STATUS, m.any_node("nic.example.net")),
+    ]
+    assert [(g["subject"]["name"], g["driver"]) for g in matrix(objects, "--driver", GPU)["grants"]] == [
+        ("plugin", GPU),
+        ("all", "*"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("label", "authorizer"),
+    [
+        ("cloud.google.com/gke-nodepool", "Google Cloud IAM"),
+        ("eks.amazonaws.com/nodegroup", "EKS access policies"),
+        ("kubernetes.azure.com/cluster", "Azure RBAC"),
+    ],
+)
+def test_a_managed_platforms_own_authorizer_is_named(label, authorizer):
+    note = matrix([*m.plugin(STATUS), m.node("n", {label: "x"})])["note"]
+    assert "through RBAC" in note
+    assert authorizer in note

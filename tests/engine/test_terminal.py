@@ -1,0 +1,87 @@
+import csv
+import io
+import json
+import subprocess
+import sys
+
+import pytest
+
+from audit.rules import RULES
+from tests.support import manifests as m
+from tests.support.commands import run
+
+UNSCOPED = json.dumps(m.plugin(m.STATUS, m.any_node()))
+HOSTILE = "=cmd|[red]x[/red]\x1b[2J\nforged line\u202e"
+
+
+@pytest.mark.parametrize(
+    ("flags", "code"), [((), 0), (("--fail-on", "medium"), 1), (("--fail-on", "info"), 1), (("--fail-on", "never"), 0)]
+)
+def test_the_exit_code_follows_fail_on(flags, code):
+    assert run("scan", "-", *flags, stdin=UNSCOPED).exit_code == code
+
+
+def test_the_table_groups_by_rule_and_gives_remedies():
+    objects = [*m.plugin(m.STATUS), *m.granted("b", m.user("dev"), m.STATUS), *m.granted("c", m.user("c"), m.BINDING)]
+    result = run("scan", "-", stdin=json.dumps(objects))
+    assert result.exit_code == 1
+    assert result.stdout.count("status-grant-incomplete") == 1
+    assert result.stdout.index("HIGH") < result.stdout.index("User dev") < result.stdout.index("MEDIUM")
+    assert "ClusterRoleBinding plugin → ClusterRole plugin" in result.stdout
+    assert result.stdout.count("Fix ") == 3
+    assert "3 findings: 2 high, 1 medium" in result.stdout
+
+
+def test_colour_is_for_terminals_and_never_for_files(tmp_path, monkeypatch):
+    assert "\x1b[" not in run("scan", "-", stdin=UNSCOPED).stdout
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    assert "\x1b[" in run("scan", "-", stdin=UNSCOPED).stdout
+    assert run("scan", "-", "-o", tmp_path / "out", stdin=UNSCOPED).stdout == ""
+    assert "\x1b[" not in (tmp_path / "out").read_text()
+    assert "driver-grant-unscoped" in (tmp_path / "out").read_text()
+
+
+@pytest.mark.parametrize("command", [["scan"], ["matrix"], ["matrix", "--format", "csv"], ["scan", "--format", "json"]])
+def test_a_hostile_name_stays_text(command):
+    output = run(*command, "-", stdin=json.dumps(m.granted("r", m.user(HOSTILE), m.STATUS))).stdout
+    assert "[red]x[/red]" in output
+    assert not {"\x1b", "\u202e"} & set(output)
+    assert "\nforged line" not in output
+
+
+def test_a_name_like_a_formula_stays_text_in_a_spreadsheet():
+    output = run("matrix", "-", "--format", "csv", stdin=json.dumps(m.granted("r", m.user("=1+1"), m.STATUS))).stdout
+    (row,) = csv.DictReader(io.StringIO(output))
+    assert (row["subject"], row["capability"], row["verbs"]) == ("'=1+1", "claim-status", "patch update")
+
+
+def test_the_matrix_leads_with_the_checks_and_folds_administrators():
+    objects = json.dumps([*m.plugin(m.STATUS, m.own_node(m.GPU)), m.binding("root", "cluster-admin", m.group("ops"))])
+    output = run("matrix", "-", stdin=objects).stdout
+    assert output.startswith("The 1.36 checks: unknown.")
+    assert [m.GPU, "dra/plugin", "own", "node", "cluster-wide"] in [line.split() for line in output.splitlines()]
+    assert "Cluster administrators: ops" in output
+    assert "Group ops" not in output
+    assert "Group ops" in run("matrix", "-", "--all", stdin=objects).stdout
+
+
+def test_rules_lists_all_and_explains_one():
+    assert all(rule_id in run("rules").stdout for rule_id in RULES)
+    assert "Related to" in run("rules", "driver-can-bind").stdout
+    assert run("rules", "nonsense").exit_code == 2
+
+
+@pytest.mark.parametrize("command", ["scan", "matrix"])
+def test_auditing_files_imports_neither_django_nor_the_kubernetes_client(command):
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "portal", command, "-"],
+        input=UNSCOPED,
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
+    assert "audit" in imported
+    assert not imported & {"django", "kubernetes", "celery"}

@@ -1,0 +1,29 @@
+"""Test clients for each kind of reader."""
+
+from itertools import count
+
+from django.test import Client
+
+from claims.models import Cluster
+from portal.accounts import create_token, find_user, get_or_create_user
+
+_token_numbers = count()
+
+
+def member(name, role="viewer", cluster=None, namespaces=()):
+    user, _ = get_or_create_user(name)
+    user.memberships.create(
+        role=role, cluster=cluster and Cluster.objects.get(slug=cluster), namespaces=list(namespaces)
+    )
+    return user
+
+
+def signed_in(user=None):
+    client = Client()
+    client.force_login(user or find_user(None))
+    return client
+
+
+def with_token(owner=None, **limits):
+    token = create_token(f"token-{next(_token_numbers)}", owner or find_user(None), **limits)
+    return Client(headers={"Authorization": f"Bearer {token}"})

@@ -1,0 +1,28 @@
+from datetime import UTC, datetime, timedelta
+from itertools import count
+
+import pytest
+
+from claims.models import Cluster
+from portal.demo import load_demo
+from portal.snapshots import import_state
+from tests.support.commands import state_of
+
+START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture
+def snapshot():
+    """Imports objects as a cluster's next snapshot, a day after the one before."""
+    days = count()
+
+    def take(objects, slug="prod", **coverage):
+        return import_state(slug, state_of(objects, **coverage), START + timedelta(days=next(days)))
+
+    return take
+
+
+@pytest.fixture
+def demo():
+    load_demo()
+    return Cluster.objects.get(slug="demo")

@@ -1,0 +1,172 @@
+"""The invariants of stored history."""
+
+from datetime import timedelta
+
+import pytest
+from django.utils import timezone
+
+from audit import record
+from audit.models import Finding, Grant, Holder
+from claims.errors import InputError
+from claims.models import Cluster, ObjectVersion, Scan
+from portal import queries
+from portal.accounts import find_user
+from portal.snapshots import import_state
+from tests.support import manifests as m
+from tests.support.commands import state_of
+
+pytestmark = pytest.mark.django_db
+
+BROKEN = m.plugin(m.STATUS)
+FIXED = m.plugin(m.STATUS, m.own_node(m.GPU))
+UNRELATED = [m.role("unrelated")]
+
+
+def names(kind, at=None):
+    return sorted(ObjectVersion.objects.as_of(at).filter(kind=kind).values_list("name", flat=True))
+
+
+def capabilities(at=None):
+    return sorted(Grant.objects.as_of(at).values_list("capability", flat=True))
+
+
+def test_an_unchanged_cluster_writes_no_version(snapshot):
+    first = snapshot([*FIXED, m.workload("Deployment")])
+    rows = [list(model.objects.values()) for model in (ObjectVersion, Grant, Holder, Finding)]
+    second = snapshot([*FIXED, m.workload("Deployment")])
+    assert (first.versions_written, second.versions_written, second.findings_opened) == (6, 0, 0)
+    assert [list(model.objects.values()) for model in (ObjectVersion, Grant, Holder, Finding)] == rows
+
+
+def test_as_of_gives_what_each_snapshot_held(snapshot):
+    scans = [snapshot(objects) for objects in (BROKEN, [*FIXED, *UNRELATED], UNRELATED)]
+    hour = timedelta(hours=1)
+    for delay in (timedelta(), hour):
+        assert [names("ClusterRole", scan.taken_at + delay) for scan in scans] == [
+            ["plugin"],
+            ["plugin", "unrelated"],
+            ["unrelated"],
+        ]
+        assert [capabilities(scan.taken_at + delay) for scan in scans] == [
+            ["claim-status"],
+            ["claim-status", "device-status"],
+            [],
+        ]
+    assert names("ClusterRole", scans[0].taken_at - hour) == []
+    assert ObjectVersion.objects.filter(kind="ClusterRoleBinding").count() == 1
+    assert not Holder.objects.as_of().exists()
+
+
+def test_a_finding_opens_resolves_and_opens_again_as_a_new_episode(snapshot):
+    times = [snapshot(objects).taken_at for objects in (BROKEN, BROKEN, FIXED, BROKEN, BROKEN)]
+    first, second = queries.findings(find_user(None)).order_by("pk")
+    assert first.fingerprint == second.fingerprint
+    assert (first.first_seen, first.last_seen, first.resolved_at) == tuple(times[:3])
+    assert (second.first_seen, second.last_seen, second.resolved_at) == (times[3], times[4], None)
+
+
+def test_an_open_finding_follows_its_evidence(snapshot):
+    snapshot(m.plugin(m.rule("resourceclaims/status", "update")))
+    snapshot(BROKEN)
+    assert "claim-status: verb patch" in Finding.objects.get().evidence
+
+
+@pytest.mark.parametrize("coverage", [{"refused": ["ClusterRoleBinding"]}, {"complete": False}], ids=["403", "partial"])
+def test_what_was_not_listed_whole_closes_and_resolves_nothing(snapshot, coverage):
+    seen = snapshot(BROKEN)
+    snapshot(UNRELATED, **coverage)
+    finding = queries.findings(find_user(None)).get()
+    assert (finding.resolved_at, finding.last_seen) == (None, seen.taken_at)
+    assert (names("ClusterRoleBinding"), capabilities()) == (["plugin"], ["claim-status"])
+    assert Holder.objects.as_of().count() == 1
+    again = snapshot(BROKEN)
+    assert queries.findings(find_user(None)).get().last_seen == again.taken_at
+
+
+def test_a_partial_import_that_shows_the_fix_still_resolves_nothing(snapshot):
+    snapshot(BROKEN)
+    snapshot(FIXED, complete=False)
+    assert Finding.objects.open().count() == 1
+    assert capabilities() == ["claim-status", "device-status"]
+
+
+def test_a_partial_import_never_narrows_a_grant(snapshot):
+    snapshot([*BROKEN, m.binding("root", "cluster-admin", m.account())])
+    snapshot(m.granted("other", m.account(), m.rule("resourceclaims/status", "patch")), complete=False)
+    grant = Grant.objects.as_of().get(capability="claim-status")
+    assert grant.verbs == ["patch", "update"]
+    assert {entry["binding"]["name"] for entry in grant.via} == {"plugin", "root", "other"}
+    assert Holder.objects.as_of().get().standing == "administrator"
+
+
+def test_a_refused_list_holds_back_only_what_depends_on_it(snapshot):
+    snapshot([*m.plugin(m.STATUS, m.any_node()), m.workload("DaemonSet")])
+    snapshot(FIXED, refused=["DaemonSet"])
+    assert [finding.rule for finding in Finding.objects.open()] == ["node-driver-any-node"]
+    assert Holder.objects.as_of().get().workloads[0]["kind"] == "DaemonSet"
+
+
+@pytest.mark.parametrize(
+    ("objects", "refused"),
+    [
+        ([m.namespace("a", admin=True), m.binding("b", "edit", m.group("system:authenticated"))], "Namespace"),
+        ([*m.plugin(m.rule("*", "*")), m.workload("Deployment", env={"DRIVER_NAME": m.GPU})], "Deployment"),
+    ],
+    ids=["admin access of a broad group", "a wildcard on a known driver"],
+)
+def test_a_finding_that_rests_on_a_refused_list_stays_open_though_its_rule_ran(snapshot, objects, refused):
+    snapshot(objects)
+    before = capabilities()
+    snapshot(objects, refused=[refused])
+    assert (Finding.objects.open().count(), capabilities()) == (1, before)
+
+
+def test_only_pods_that_matter_are_stored(snapshot):
+    with_claim = m.pod("claims", runs_as="other", resourceClaims=[{"name": "gpu", "resourceClaimName": "c"}])
+    pods = [m.pod("driver"), with_claim, m.pod("ordinary", runs_as="other")]
+    snapshot([*FIXED, *pods])
+    assert names("Pod") == ["claims", "driver"]
+    snapshot([*FIXED, *pods], refused=["ClusterRole"])
+    assert names("Pod") == ["claims", "driver"]
+
+
+def test_a_scan_is_published_whole_or_not_at_all(snapshot, monkeypatch):
+    first = snapshot(BROKEN)
+    monkeypatch.setattr(record, "_write_findings", lambda *_: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        snapshot(UNRELATED)
+    assert (names("ClusterRole"), capabilities()) == (["plugin"], ["claim-status"])
+    assert Cluster.objects.get().last_scan == first == Scan.objects.get()
+
+
+def test_history_only_moves_forward(snapshot):
+    last = snapshot(BROKEN).taken_at
+    with pytest.raises(InputError, match="older than the last scan"):
+        import_state("prod", state_of(FIXED), last - timedelta(seconds=1))
+    with pytest.raises(InputError, match="in the future"):
+        import_state("prod", state_of(FIXED), timezone.now() + timedelta(hours=1))
+    assert import_state("prod", state_of(BROKEN), last).versions_written == 0
+
+
+def test_a_cluster_is_pinned_to_its_kube_system_namespace(snapshot):
+    snapshot([m.namespace("kube-system", uid="first"), *BROKEN])
+    with pytest.raises(InputError, match="not the cluster that prod was"):
+        snapshot([m.namespace("kube-system", uid="second"), *FIXED])
+    assert Finding.objects.open().count() == 1
+
+
+def test_clusters_keep_apart(snapshot):
+    snapshot(BROKEN, "a")
+    snapshot(BROKEN, "b")
+    snapshot(FIXED, "a")
+    assert [finding.cluster.slug for finding in Finding.objects.open()] == ["b"]
+    Cluster.objects.get(slug="b").delete()
+    assert {row.cluster.slug for model in (Finding, Grant, ObjectVersion, Scan) for row in model.objects.all()} == {"a"}
+
+
+def test_any_subject_name_can_be_stored(snapshot):
+    subjects = [m.user("nul\0here"), m.user("".join(f"{number:x}" for number in range(5000))), m.group("日本 🚀")]
+    objects = [m.role("r", m.STATUS), m.binding("b", "r", *subjects)]
+    snapshot(objects)
+    assert snapshot(objects).versions_written == 0
+    assert Finding.objects.open().count() == 3

@@ -1,0 +1,158 @@
+import re
+from datetime import timedelta
+from html import unescape
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from audit.models import Finding, Holder
+from audit.rules import RULES
+from claims.models import Cluster, Scan
+from portal.demo import load_demo
+from tests.portal.clients import signed_in
+from tests.support import manifests as m
+
+pytestmark = pytest.mark.django_db
+
+
+def html(address, status=200):
+    response = signed_in().get(address)
+    assert response.status_code == status
+    return response.text
+
+
+def words(markup):
+    return " ".join(unescape(re.sub(r"<[^>]+>", " ", markup)).split())
+
+
+def heading(address):
+    return words(re.search(r"<h1.*?</h1>", html(address), re.DOTALL)[0])
+
+
+def matrix_row(address, name):
+    row = next(row for row in html(address).split("<tr>") if f">{name}</span>" in row)
+    return [words(cell) for cell in re.findall(r"<td>(.*?)</td>", row, re.DOTALL)]
+
+
+def test_the_demo_shows_every_rule_and_says_that_it_is_a_demo(demo):
+    load_demo()
+    assert {finding.rule for finding in Finding.objects.open()} == set(RULES)
+    assert Finding.objects.exclude(resolved_at=None).count() == 1
+    assert "Demo data" in html("/clusters/demo/findings/")
+
+
+def test_every_link_leads_to_a_page(demo):
+    client, seen, waiting = signed_in(), set(), ["/clusters/demo/"]
+    while waiting:
+        address = waiting.pop()
+        response = client.get(address, follow=True)
+        assert response.status_code == 200, address
+        links = {unescape(link) for link in re.findall(r'<a [^>]*href="(/clusters[^"]*)"', response.text)} - seen
+        seen |= links
+        waiting += links
+    assert len(seen) > 100
+
+
+def test_the_overviews_numbers_are_the_rows_behind_them(demo):
+    page = html("/clusters/demo/")
+    assert heading("/clusters/demo/") == "Today, 7 subjects can write any driver's status"
+    tiles = re.findall(r'<a class="tile[^"]*" href="([^"]+)"><b>(\d+)</b>', page)
+    assert [number for _, number in tiles] == ["8", "3", "2", "1"]
+    for link, number in tiles:
+        assert html(unescape(link)).split("</table>")[0].split("<tbody>")[1].count("<tr>") == int(number), link
+
+
+def test_the_matrix_leads_with_the_missing_checks_and_switches(demo):
+    today, later = "/clusters/demo/matrix/", "/clusters/demo/matrix/?mode=1.36"
+    assert html(today).index("not enforced here") < html(today).index("<h1")
+    assert matrix_row(today, "gpu-kubelet-plugin")[:4] == ["Any node cluster-wide"] * 4
+    assert matrix_row(later, "gpu-kubelet-plugin")[:4] == ["None", "Own node cluster-wide", "None", "None"]
+    assert matrix_row(later, "speech-leads")[:4] == ["Any node in speech"] * 4
+    assert heading(later) == "From 1.36, 2 subjects can write any driver's status"
+
+
+def test_an_enforcing_cluster_has_no_switch(demo):
+    Scan.objects.update(enforcement="on", has_gate=True)
+    assert "Which rules to apply" not in html("/clusters/demo/matrix/?mode=today")
+    assert heading("/clusters/demo/matrix/?mode=today") == "2 subjects can write any driver's status"
+
+
+def test_built_in_subjects_are_folded_and_not_hidden(demo):
+    shown, folded = html("/clusters/demo/matrix/").split('<details class="card fold"')
+    assert "generic-garbage-collector" not in shown
+    assert "generic-garbage-collector" in folded
+    assert "platform-admins" in folded
+
+
+def test_a_driver_names_its_accounts_with_the_evidence(demo):
+    assert "the only driver of the DeviceClasses in release fpga" in html("/clusters/demo/drivers/fpga.example.org/")
+    html("/clusters/demo/drivers/unknown.example/", status=404)
+
+
+def test_findings_filter_and_sort_by_their_address(demo):
+    assert heading("/clusters/demo/findings/?severity=high&namespace=batch&rule=") == "1 open finding matches"
+    assert heading("/clusters/demo/findings/?status=resolved") == "1 resolved finding"
+    reverse = html("/clusters/demo/findings/?sort=-severity")
+    assert reverse.rindex("severity medium") < reverse.rindex("severity critical")
+    assert "dire is not one of" in html("/clusters/demo/findings/?severity=dire", status=400)
+
+
+@pytest.mark.parametrize("page", ["", "findings/", "matrix/", "drivers/", "scans/", "rules/", "search/?q=a"])
+def test_missing_coverage_shows_on_every_page(snapshot, page):
+    snapshot([m.role("nothing")], refused=["RoleBinding"])
+    text = words(html(f"/clusters/prod/{page}"))
+    assert "could not list RoleBinding" in text
+    assert not re.search(r"No open findings|Passed|Nobody but|[Oo]nly Kubernetes", text)
+
+
+def test_a_clean_cluster_says_so_only_while_it_is_fresh(snapshot):
+    snapshot([m.role("nothing")])
+    assert "No open findings" in html("/clusters/prod/")
+    Cluster.objects.update(in_cluster=True)
+    assert "Scans are overdue" in html("/clusters/prod/")
+    assert "No open findings" not in html("/clusters/prod/")
+
+
+def test_a_cluster_without_a_scan_says_what_it_waits_for():
+    cluster = Cluster.objects.create(slug="new", in_cluster=True)
+    assert heading("/clusters/new/matrix/") == "Waiting for the first scan of new"
+    failure = cluster.scans.create(source="live", status="failed", taken_at=timezone.now(), error="no route")
+    Cluster.objects.update(last_failure=failure, next_scan_at=timezone.now() + timedelta(minutes=5))
+    assert heading("/clusters/new/") == "new could not be scanned"
+    assert "No route" in html(f"/clusters/new/scans/{failure.pk}/")
+    assert signed_in().get("/clusters/new/scans/progress/")["HX-Refresh"] == "true"
+
+
+def test_names_stay_text(snapshot):
+    name = '<script>alert("x")</script>\0\u202e'
+    snapshot(m.granted("<b>role", m.user(name), m.STATUS, m.rule("resourceclaims/driver", "<i>", ["<u>"])))
+    key, finding = Holder.objects.get().key, Finding.objects.first()
+    pages = ["", "findings/", f"findings/{finding.pk}/", "matrix/", f"subjects/{key}/", "search/?q=<script>%00"]
+    for page in [*pages, f"subjects/{key}/why/?capability=claim-status", "matrix/?driver=<script>&q=<script>"]:
+        markup = html(f"/clusters/prod/{page}")
+        assert "&lt;script&gt;" in markup, page
+        assert not re.search("<script>|<b>role|<i>|<u>|\u202e", markup), page
+
+
+@pytest.mark.parametrize(
+    "address",
+    [
+        *(
+            f"/clusters/prod/{page}"
+            for page in ("", "findings/", "matrix/", "drivers/", f"drivers/{m.GPU}/", "search/?q=a")
+        ),
+        *(f"/api/v1/{route}" for route in ("findings/", "clusters/", "clusters/prod/matrix/")),
+    ],
+)
+def test_the_number_of_queries_does_not_grow_with_the_cluster(snapshot, address):
+    client, counts = signed_in(), []
+    for size in (2, 60):
+        accounts = [m.account(f"a{number}") for number in range(size)]
+        role = m.role("wide", m.STATUS, m.any_node(), m.own_node(m.GPU))
+        snapshot([role, m.binding("wide", "wide", *accounts), m.device_class()])
+        with CaptureQueriesContext(connection) as queries:
+            assert client.get(address).status_code == 200
+        counts.append(len(queries))
+    assert counts[0] == counts[1]

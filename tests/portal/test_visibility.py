@@ -1,0 +1,142 @@
+"""Walks the URL configuration, so that a new page or route cannot be forgotten."""
+
+import re
+from datetime import timedelta
+
+import pytest
+from django.test import Client
+from django.urls import URLResolver, get_resolver
+from django.utils import timezone
+
+from audit.models import Finding
+from claims.models import Cluster
+from claims.refs import Ref
+from portal.accounts import find_user, new_sign_in_link
+from portal.models import SignInLink
+from tests.portal.clients import member, signed_in, with_token
+from tests.support import manifests as m
+
+pytestmark = pytest.mark.django_db
+
+SECRET = "secret-tenant"
+OBJECTS = [
+    m.namespace(SECRET, admin=True),
+    *m.plugin(m.STATUS),
+    m.role("writer", m.STATUS, m.any_node(m.GPU), m.rule("resourceclaims", "create")),
+    m.role("wide", m.STATUS, m.any_node()),
+    m.role("local", m.any_node(m.GPU), namespace=SECRET),
+    m.binding("reaches-out", "wide", m.account(), namespace=SECRET),
+    m.binding("reaches-out-too", "local", m.account(), namespace=SECRET, role_kind="Role"),
+    m.binding(
+        "reaches-in", "wide", m.account("theirs", SECRET), m.group(f"system:serviceaccounts:{SECRET}"), namespace="dra"
+    ),
+    m.binding("everywhere", "writer", m.account("global", SECRET)),
+    m.binding("ours", "writer", m.user("our-developer"), namespace="dra"),
+    m.workload("DaemonSet", "theirs", SECRET, runs_as="theirs"),
+]
+
+
+def _patterns(resolver, prefix="/"):
+    for entry in resolver.url_patterns:
+        route = prefix + str(entry.pattern)
+        yield from _patterns(entry, route) if isinstance(entry, URLResolver) else [route]
+
+
+@pytest.fixture
+def addresses(snapshot):
+    """Every route, filled in with what the team in `dra` may see."""
+    scan = snapshot(OBJECTS)
+    finding = Finding.objects.get(namespace="dra")
+    values = {"slug": "prod", "key": Ref("", "ServiceAccount", "dra", "plugin").key, "name": m.GPU}
+
+    def fill(route):
+        known = values | {"id": scan.pk if "scans" in route else finding.pk}
+        return re.sub(r"<\w+:(\w+)>", lambda match: str(known[match[1]]), route)
+
+    queries = {"why/": "?capability=device-status&driver=*", "search/": "?q=e"}
+    routes = [route for route in _patterns(get_resolver()) if not route.startswith("/sign-")]
+    filled = [fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes if "start" not in route]
+    return [*filled, "/clusters/prod/matrix/?view=admin", "/clusters/prod/matrix/?mode=today"]
+
+
+def test_nothing_is_served_without_sign_in(addresses):
+    for address in addresses:
+        response = Client().get(address)
+        if address.startswith("/api/"):
+            assert response.status_code == 401, address
+        else:
+            assert response["Location"].startswith("/sign-in/"), address
+    assert Client().post("/clusters/prod/scans/start/")["Location"].startswith("/sign-in/")
+
+
+def test_an_administrator_reaches_everything(addresses):
+    client = signed_in()
+    assert {client.get(address, follow=True).status_code for address in addresses} == {200}
+    assert SECRET in client.get("/api/v1/clusters/prod/matrix/").text
+
+
+def test_an_outsider_finds_nothing_of_the_cluster(addresses, snapshot):
+    snapshot([m.role("nothing")], "other")
+    client = signed_in(member("outsider", "administrator", "other"))
+    for address in addresses:
+        response = client.get(address, follow=True)
+        if re.search(r"prod|findings/\d", address):
+            assert response.status_code == 404, address
+        assert not re.search(r"\bprod\b|plugin(?![ 's])", response.text), address
+    assert client.post("/api/v1/clusters/prod/snapshots/").status_code == 404
+
+
+def test_a_team_sees_its_own_and_never_another_tenants_name(addresses):
+    client = signed_in(member("team", "viewer", "prod", ["dra"]))
+    for address in addresses:
+        response = client.get(address, follow=True)
+        assert response.status_code == 200, address
+        assert SECRET not in response.text, address
+    grants = client.get("/api/v1/clusters/prod/matrix/").json()["results"]
+    assert {(g["subject"]["name"], g["namespace"]) for g in grants} == {("plugin", "*"), ("our-developer", "dra")}
+    assert sum(client.get("/api/v1/clusters/prod/").json()["open_findings"].values()) == 1
+    theirs = Finding.objects.filter(namespace=SECRET).first()
+    for address in (f"/api/v1/findings/{theirs.pk}/", f"/clusters/prod/subjects/{theirs.object_key}/"):
+        assert client.get(address).status_code == 404
+
+
+def test_a_token_never_exceeds_its_limits_or_its_owner(addresses, snapshot):
+    snapshot(OBJECTS, "other")
+
+    def seen(client):
+        return {(f["cluster"], f["object"]["namespace"]) for f in client.get("/api/v1/findings/").json()["results"]}
+
+    team = member("team", "auditor", "prod", ["dra"])
+    unlimited = with_token(team)
+    assert seen(with_token(namespaces=["dra"])) == {("prod", "dra"), ("other", "dra")}
+    assert {cluster for cluster, _ in seen(with_token(cluster=Cluster.objects.get(slug="other")))} == {"other"}
+    assert seen(unlimited) == {("prod", "dra")}
+    assert seen(with_token(team, namespaces=[SECRET])) == set()
+    team.memberships.all().delete()
+    assert seen(unlimited) == set()
+
+
+def test_a_token_limited_to_a_cluster_ends_with_that_cluster(addresses, snapshot):
+    client = with_token(cluster=snapshot(OBJECTS, "other").cluster)
+    Cluster.objects.get(slug="other").delete()
+    assert client.get("/api/v1/findings/").status_code == 401
+
+
+def test_a_viewer_cannot_start_a_scan(addresses):
+    Cluster.objects.update(in_cluster=True, next_scan_at=timezone.now() + timedelta(hours=1))
+    viewer = signed_in(member("viewer"))
+    assert "Scan now" not in viewer.get("/clusters/prod/scans/").text
+    assert viewer.post("/clusters/prod/scans/start/").status_code == 403
+
+
+def test_a_sign_in_link_works_once_and_expires():
+    link, late = new_sign_in_link(find_user(None)), new_sign_in_link(find_user(None))
+    assert link.split("/")[-2] not in str(list(SignInLink.objects.values()))
+    first, second = Client(), Client()
+    assert first.head(link).status_code == 405
+    assert first.get(link, follow=True).status_code == 200
+    assert first.get("/api/v1/clusters/").status_code == 200
+    assert second.get(link).status_code == 403
+    SignInLink.objects.update(expires_at=timezone.now())
+    assert second.get(late).status_code == 403
+    assert second.get("/api/v1/clusters/").status_code == 401

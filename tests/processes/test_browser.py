@@ -1,0 +1,105 @@
+"""`claimwatch up` in Chromium. Any console error, a refusal by the content security policy included, fails."""
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support import manifests as m
+from tests.support.commands import Installation
+from tests.support.processes import free_port
+from tests.support.programs import require_browser
+
+PAGES = (
+    "",
+    "findings/",
+    "findings/1/",
+    "matrix/",
+    "matrix/?view=admin",
+    "drivers/",
+    f"drivers/{m.GPU}/",
+    "scans/",
+    "rules/",
+)
+
+
+@pytest.fixture
+def page():
+    browser_path, errors = require_browser(), []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=browser_path)
+        page = browser.new_page(viewport={"width": 1024, "height": 768})
+        page.on("console", lambda message: message.type == "error" and errors.append(message.text))
+        page.on("pageerror", lambda error: errors.append(error))
+        yield page
+        browser.close()
+    assert errors == []
+
+
+@pytest.fixture
+def root():
+    return f"http://127.0.0.1:{free_port()}"
+
+
+@pytest.fixture
+def start(tmp_path, root):
+    portal = Installation(tmp_path)
+    return portal, lambda *flags: portal.start("up", "--no-browser", "--port", root.rpartition(":")[2], *flags)
+
+
+def test_from_sign_in_to_a_cell_and_a_finding(page, start, root):
+    portal, up = start
+    with up("--demo"):
+        link = portal.sign_in_link()
+        page.goto(root)
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in with a link")
+        page.goto(link)
+        page.get_by_role("link", name="Access matrix").click()
+        page.get_by_role("link", name="From 1.36").click()
+        page.get_by_role("row", name="gpu-kubelet-plugin").get_by_role("link", name="Own node").press("Enter")
+        panel = page.get_by_role("dialog")
+        expect(panel.locator(".chain .kind")).to_have_text(
+            ["ServiceAccount in gpu-driver", "ClusterRoleBinding", "ClusterRole"]
+        )
+        expect(panel).to_contain_text("associated-node:update")
+        page.keyboard.press("Escape")
+        expect(panel).to_be_hidden()
+
+        page.get_by_role("link", name="Findings").click()
+        page.get_by_label("Severity").select_option("critical")
+        page.get_by_role("button", name="Filter").click()
+        page.get_by_role("link", name="A broad group can tamper with devices").click()
+        expect(page.locator(".remedy")).to_contain_text("Remove the group from the binding")
+        expect(page.locator(".facts")).to_contain_text("slices: verb create")
+
+        page.get_by_role("link", name="REST API").click()
+        expect(page.get_by_text("/api/v1/findings/", exact=True)).to_be_visible()
+        page.get_by_role("link", name="Back to the dashboard").click()
+        page.get_by_role("button", name="Sign out").click()
+        page.goto(f"{root}/clusters/demo/")
+        expect(page.get_by_role("heading", level=1)).to_have_text("Sign in with a link")
+
+
+def test_pages_fit_1024_pixels_and_have_no_serious_accessibility_fault(page, start, root):
+    portal, up = start
+    with up("--demo"):
+        page.goto(portal.sign_in_link())
+        for scheme in ("light", "dark"):
+            page.emulate_media(color_scheme=scheme)
+            for path in PAGES:
+                page.goto(f"{root}/clusters/demo/{path}")
+                assert page.evaluate("document.documentElement.scrollWidth") <= 1024, path
+                # Without `preload`, axe would fetch the stylesheet in a way that the policy refuses.
+                faults = Axe().run(page, options={"preload": False}).response["violations"]
+                serious = [(f["id"], f["nodes"][0]["html"]) for f in faults if f["impact"] in ("serious", "critical")]
+                assert serious == [], (scheme, path)
+
+
+def test_scan_now_brings_in_a_new_finding(page, plane, start):
+    portal, up = start
+    with up("--kubeconfig", plane.kubeconfig()):
+        page.goto(portal.sign_in_link())
+        expect(page.get_by_text("No open findings")).to_be_visible(timeout=30_000)
+        plane.create(*m.plugin(m.STATUS))
+        page.get_by_role("link", name="Scans").click()
+        page.get_by_role("button", name="Scan now").click()
+        expect(page.get_by_text("1 new, 0 resolved")).to_be_visible(timeout=30_000)

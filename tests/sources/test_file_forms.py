@@ -1,0 +1,173 @@
+"""However a tool or an editor saves the same objects, the audit is the same."""
+
+import gzip
+import json
+
+import pytest
+import yaml
+
+from tests.support import manifests as m
+from tests.support.commands import as_json, found, run
+
+OBJECTS = [
+    m.namespace("monitoring", admin=True),
+    m.claim("all", "monitoring", admin=True),
+    m.service_account(),
+    *m.plugin(m.STATUS, m.any_node(m.GPU)),
+    m.binding("team", "edit", m.user("zoë"), namespace="monitoring"),
+    m.workload("DaemonSet"),
+]
+YAML = yaml.safe_dump_all(OBJECTS, allow_unicode=True)
+LIST = {"apiVersion": "v1", "kind": "List", "items": OBJECTS}
+JSON = json.dumps(LIST, indent=4, ensure_ascii=False)
+
+
+def raw_list(item):
+    bare = {key: value for key, value in item.items() if key not in ("kind", "apiVersion")}
+    return {"kind": item["kind"] + "List", "apiVersion": item["apiVersion"], "metadata": {}, "items": [bare]}
+
+
+LOGS = '==== START logs for container a of pod b/c ====\n{"level": \n==== END logs for container a of pod b/c ====\n'
+
+FORMS = {
+    "kubectl's JSON": JSON,
+    "kubectl's YAML": yaml.safe_dump(LIST),
+    "a bare array": json.dumps(OBJECTS),
+    "a bare YAML sequence": yaml.safe_dump(OBJECTS),
+    "JSON lines": "".join(json.dumps(item) + "\n" for item in OBJECTS),
+    "JSON values with nothing between": "".join(map(json.dumps, OBJECTS)),
+    "JSON between YAML separators": "\n---\n".join(map(json.dumps, OBJECTS)),
+    "raw API lists": "\n".join(json.dumps(raw_list(item), indent=2) for item in OBJECTS),
+    "raw API lists as YAML": yaml.safe_dump_all(map(raw_list, OBJECTS)),
+    "cluster-info dump with logs": LOGS.join(json.dumps(raw_list(item), indent=2) + "\n" for item in OBJECTS),
+    "a list in a list": json.dumps({"kind": "List", "items": [LIST]}),
+    "helm's comments and empty documents": "---\n# Source: a/b.yaml\n---\n\n--- # note\n" + YAML + "---\n# end",
+    "helm's pull notice": "Pulled: charts/gpu:1.0\nDigest: sha256:00\n---\n" + YAML,
+    "a directive and end markers": "%YAML 1.1\n---\n" + YAML.replace("---", "...\n---"),
+    "flow style": yaml.safe_dump_all(OBJECTS, default_flow_style=True),
+    "everything indented": YAML.replace("\n", "\n  ").replace("  ---", "---").replace("apiVersion", "  apiVersion", 1),
+    "CRLF": YAML.replace("\n", "\r\n"),
+    "CR": YAML.replace("\n", "\r"),
+    "no last line break": YAML.rstrip(),
+    "a UTF-8 BOM": YAML.encode("utf-8-sig"),
+    "a UTF-8 BOM before JSON": JSON.encode("utf-8-sig"),
+    "files with a BOM, joined by cat": b"---\n".join(yaml.safe_dump(item).encode("utf-8-sig") for item in OBJECTS),
+    "PowerShell's UTF-16": YAML.replace("\n", "\r\n").encode("utf-16"),
+    "PowerShell's UTF-16 JSON": JSON.replace("\n", "\r\n").encode("utf-16"),
+    "big-endian UTF-16": b"\xfe\xff" + YAML.encode("utf-16-be"),
+    "a Windows-1252 comment": b"# caf\xe9\n" + YAML.encode(),
+    "gzip": gzip.compress(YAML.encode()),
+    "gzip of UTF-16": gzip.compress(JSON.encode("utf-16")),
+    "a tab after a colon": YAML.replace("kind: ClusterRole\n", "kind:\tClusterRole\n"),
+    "brackets left of their key": YAML.replace("  verbs:\n  - update\n  - patch", "  verbs: [\n  update, patch\n  ]"),
+    "yes for true": YAML.replace("adminAccess: true", "adminAccess: yes"),
+    "null keys": YAML.replace("\nmetadata:\n  name", "\nstatus:\nmetadata:\n  labels:\n  annotations:\n  name"),
+    "an empty list entry": YAML.replace("subjects:\n", "subjects:\n-\n"),
+    "an unquoted timestamp": YAML.replace("\nmetadata:\n", "\nmetadata:\n  creationTimestamp: 2026-01-02T03:04:05Z\n"),
+    "a repeated key": YAML.replace("\nrules:\n", "\nrules: []\nrules:\n"),
+    "a merge key": YAML.replace(
+        "- apiGroups:\n  - resource.k8s.io\n", "- <<: {apiGroups: [resource.k8s.io], verbs: []}\n"
+    ),
+    "braces in a string": YAML.replace("image: main", "image: '{{ .Values.image }}'"),
+    "a bare equals sign": YAML + "---\napiVersion: a/v1\nkind: B\nmetadata: {name: c}\nenum: [=]\nop: =\n",
+    "the same objects twice": YAML + "---\n" + YAML,
+}
+
+
+def audit(source, stdin=None):
+    report = as_json("scan", source, stdin=stdin)
+    findings = [finding | {"location": None} for finding in report["findings"]]
+    return findings, report["coverage"], as_json("matrix", source, stdin=stdin)["grants"]
+
+
+@pytest.fixture(scope="module")
+def clean():
+    findings, coverage, grants = audit("-", YAML)
+    assert [finding["rule"] for finding in findings] == ["node-driver-any-node"]
+    assert {g["capability"] for g in grants if g["subject"]["name"] == "zoë"} == {"admin-access", "admin-use"}
+    return findings, coverage, grants
+
+
+@pytest.mark.parametrize("content", FORMS.values(), ids=FORMS)
+def test_each_form_gives_the_clean_result(tmp_path, clean, content):
+    assert content != YAML
+    path = tmp_path / "saved"
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    assert audit(path) == clean
+    assert audit("-", path.read_bytes()) == clean
+
+
+def test_a_folder_is_read_among_other_files(tmp_path, clean):
+    for number, item in enumerate(OBJECTS):
+        (folder := tmp_path / "namespaces" / str(number)).mkdir(parents=True)
+        (folder / f"object.{('YML', 'json')[number % 2]}").write_text(json.dumps(item))
+    (tmp_path / "again.yaml.gz").write_bytes(gzip.compress(YAML.encode()))
+    (tmp_path / "current.log").write_bytes(b"\x00\xff{{ not: [yaml")
+    (tmp_path / "values.yaml").write_text("replicas: 1\nkind: DaemonSet\n")
+    (tmp_path / "Chart.yaml").write_text("apiVersion: v2\nname: gpu\n")
+    (tmp_path / "empty.json").write_text("")
+    (tmp_path / ".git").mkdir()
+    (tmp_path / ".git" / "broken.yaml").write_text("a: [")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    assert audit(tmp_path) == clean
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta2", "v1beta1"])
+@pytest.mark.parametrize("make", [m.claim, m.claim_template])
+def test_admin_access_is_read_in_every_version(version, make):
+    objects = [make("c", "a", admin=True, version=version), m.binding("team", "edit", m.user("dev"), namespace="a")]
+    grants = as_json("matrix", "-", stdin=json.dumps(objects))["grants"]
+    assert [grant["capability"] for grant in grants] == ["admin-use"]
+
+
+def test_a_kind_of_another_group_is_not_taken_for_its_namesake():
+    objects = [item | {"apiVersion": "authorization.openshift.io/v1"} for item in m.plugin(m.STATUS)]
+    report = as_json("scan", "-", stdin=json.dumps(objects))
+    assert (report["findings"], report["coverage"]["ClusterRole"]) == ([], "absent")
+
+
+def test_objects_without_a_namespace_take_the_flags():
+    objects = [
+        m.role("r", m.STATUS, namespace="x"),
+        m.binding("b", "r", m.account("a", None), namespace="x", role_kind="Role"),
+    ]
+    text = json.dumps(objects).replace(', "namespace": "x"', "")
+    for flags, namespace in (((), "default"), (("-n", "dra"), "dra")):
+        assert as_json("scan", "-", *flags, stdin=text)["findings"][0]["object"]["namespace"] == namespace
+
+
+def test_the_last_of_two_differing_objects_wins_with_a_warning():
+    result = run("scan", "-", "--format", "json", stdin=json.dumps([*m.plugin(m.STATUS), m.role("plugin")]))
+    assert found(json.loads(result.stdout)) == set()
+    assert "ClusterRole plugin replaces the one at <stdin>:1" in result.stderr
+
+
+def test_a_binding_to_a_role_that_is_not_there_is_pointed_out():
+    result = run("scan", "-", stdin=json.dumps([m.binding("b", "elsewhere", m.account())]))
+    assert "ClusterRole elsewhere" in result.stderr
+
+
+def test_complete_makes_absent_kinds_known_to_be_empty():
+    coverage = as_json("scan", "-", "--complete", stdin=YAML)["coverage"]
+    assert (coverage["DaemonSet"], coverage["ResourceSlice"]) == ("collected", "not-served")
+
+
+ROLE, BINDING = m.plugin(m.STATUS)
+
+
+@pytest.mark.parametrize(
+    ("text", "first_line"),
+    [
+        (
+            f"# licence\n\n---\n{yaml.safe_dump(BINDING)}---\n# Source: c/templates/r.yaml\n{yaml.safe_dump(ROLE)}",
+            "apiV",
+        ),
+        (yaml.safe_dump({"apiVersion": "v1", "kind": "List", "items": [BINDING, ROLE]}), "- apiV"),
+        (json.dumps({"kind": "List", "items": [BINDING, ROLE]}, indent=2), "    {"),
+        (f"\n{json.dumps(BINDING)}\n\n{json.dumps(ROLE)}\n", '{"apiV'),
+    ],
+    ids=["documents", "a YAML list", "a JSON list", "JSON lines"],
+)
+def test_a_finding_points_at_the_first_line_of_its_role(text, first_line):
+    starts = [number for number, line in enumerate(text.split("\n"), 1) if line.startswith(first_line)]
+    assert as_json("scan", "-", stdin=text)["findings"][0]["location"] == {"file": "<stdin>", "line": starts[-1]}

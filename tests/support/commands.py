@@ -1,0 +1,95 @@
+"""Runs `claimwatch` as a user would, and reads its results."""
+
+import json
+import os
+import re
+import secrets
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import urllib3
+from click.testing import CliRunner
+
+from claims.kinds import KINDS
+from claims.sources.files import read_files
+from claims.state import Coverage
+from portal.cli import main
+from tests.support.processes import running, wait_for
+
+CLAIMWATCH = [sys.executable, "-m", "portal"]
+
+
+def run(*arguments, stdin=None):
+    """In this process: for the commands that need no database."""
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], input=stdin, catch_exceptions=False)
+
+
+def as_json(command, *arguments, stdin=None, exits=(0, 1)):
+    result = run(command, "--format", "json", *arguments, stdin=stdin)
+    assert result.exit_code in exits, result.output
+    return json.loads(result.stdout)
+
+
+def scan(objects, *arguments):
+    return as_json("scan", "-", *arguments, stdin=json.dumps(objects))
+
+
+def matrix(objects, *arguments):
+    return as_json("matrix", "-", *arguments, stdin=json.dumps(objects))
+
+
+def found(report):
+    return {(finding["rule"], finding["object"]["name"]) for finding in report["findings"]}
+
+
+def state_of(objects, *, complete=True, refused=()):
+    """State as a source would give it. The kinds in `refused` are forbidden, and their objects unseen."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "cluster.json")
+        path.write_text(json.dumps(objects))
+        state = read_files([str(path)], complete=complete)
+    state.locations.clear()
+    for kind in map(KINDS.get, refused):
+        state.coverage[kind], state.causes[kind] = Coverage.FORBIDDEN, "403 forbidden"
+        state.records[kind].clear()
+    return state
+
+
+def isolated_environment(folder, **settings):
+    """No setting, kubeconfig or cluster of the machine that runs the tests."""
+    kept = {k: v for k, v in os.environ.items() if not k.startswith(("CLAIMWATCH_", "KUBERNETES_", "DJANGO_"))}
+    own = {"CLAIMWATCH_DATA_DIR": str(folder / "data"), "KUBECONFIG": str(folder / "no-kubeconfig")}
+    return kept | own | {name: str(value) for name, value in settings.items()}
+
+
+class Installation:
+    """A data folder and its settings, for commands in processes of their own."""
+
+    def __init__(self, folder, **settings):
+        self.folder = folder
+        self.env = isolated_environment(folder, **settings)
+
+    def run(self, *arguments, exits=0):
+        command = [*CLAIMWATCH, *map(str, arguments)]
+        done = subprocess.run(command, env=self.env, capture_output=True, text=True, check=False, timeout=120)
+        assert done.returncode == exits, done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def start(self, *arguments):
+        return running([*CLAIMWATCH, *arguments], self.log(arguments[0]), env=self.env)
+
+    def log(self, command):
+        return self.folder / f"{command}.log"
+
+    def sign_in_link(self):
+        return wait_for(lambda: re.search(r"http://\S+/sign-in/\S+", self.log("up").read_text())[0], "the link")
+
+    def api(self, port):
+        """Calls the REST API with a new token, once the portal is ready."""
+        headers = {"Authorization": f"Bearer {self.run('token', 'create', secrets.token_hex(4)).stdout.strip()}"}
+        root = f"http://127.0.0.1:{port}"
+        wait_for(lambda: urllib3.request("GET", f"{root}/readyz", retries=False).status == 200, "the portal")
+        return lambda path, method="GET": urllib3.request(method, f"{root}/api/v1/{path}", headers=headers)

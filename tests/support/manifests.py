@@ -1,0 +1,137 @@
+"""Short ways to write Kubernetes objects, valid on a real API server."""
+
+RBAC = "rbac.authorization.k8s.io"
+DRA = "resource.k8s.io"
+GPU = "gpu.example.com"
+ADMIN_LABEL = "resource.kubernetes.io/admin-access"
+
+
+def _object(api_version, kind, name, namespace=None, labels=None, **fields):
+    metadata = {"name": name} | ({"namespace": namespace} if namespace else {}) | ({"labels": labels} if labels else {})
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
+
+
+def rule(resources, verbs, names=(), group=DRA):
+    named = {"resourceNames": list(names)} if names else {}
+    return {"apiGroups": [group], "resources": resources.split(), "verbs": verbs.split(), **named}
+
+
+STATUS = rule("resourceclaims/status", "update patch")
+BINDING = rule("resourceclaims/binding", "update patch")
+SLICES = rule("resourceslices", "create update")
+SCHEDULING = rule("pods/binding", "create", group="")
+EVERYTHING = rule("*", "*", group="*")
+
+
+def own_node(*drivers):
+    return rule("resourceclaims/driver", "associated-node:update associated-node:patch", drivers)
+
+
+def any_node(*drivers):
+    return rule("resourceclaims/driver", "arbitrary-node:update arbitrary-node:patch", drivers)
+
+
+def account(name="plugin", namespace="dra"):
+    return {"kind": "ServiceAccount", "name": name} | ({"namespace": namespace} if namespace else {})
+
+
+def user(name):
+    return {"apiGroup": RBAC, "kind": "User", "name": name}
+
+
+def group(name):
+    return {"apiGroup": RBAC, "kind": "Group", "name": name}
+
+
+def role(name, *rules, namespace=None, labels=None, aggregates=None):
+    aggregation = {"aggregationRule": {"clusterRoleSelectors": aggregates}} if aggregates else {}
+    kind = "Role" if namespace else "ClusterRole"
+    return _object(f"{RBAC}/v1", kind, name, namespace, labels, rules=list(rules), **aggregation)
+
+
+def binding(name, role_name, *subjects, namespace=None, role_kind="ClusterRole"):
+    reference = {"apiGroup": RBAC, "kind": role_kind, "name": role_name}
+    kind = "RoleBinding" if namespace else "ClusterRoleBinding"
+    return _object(f"{RBAC}/v1", kind, name, namespace, roleRef=reference, subjects=list(subjects))
+
+
+def granted(name, subject, *rules, namespace=None):
+    """A ClusterRole, bound cluster-wide or in one namespace."""
+    return [role(name, *rules), binding(name, name, subject, namespace=namespace)]
+
+
+def plugin(*rules, namespace=None):
+    return granted("plugin", account(), *rules, namespace=namespace)
+
+
+def namespace(name, *, admin=False, labels=None, uid=None):
+    made = _object("v1", "Namespace", name, labels={ADMIN_LABEL: "true"} if admin else labels)
+    made["metadata"] |= {"uid": uid} if uid else {}
+    return made
+
+
+def service_account(name="plugin", namespace="dra", labels=None):
+    return _object("v1", "ServiceAccount", name, namespace, labels)
+
+
+def _pod_spec(runs_as, env=None, host_path=None, sidecar=None, **more):
+    container = {"name": "main", "image": "main"}
+    container |= {"env": [{"name": name, "value": value} for name, value in env.items()]} if env else {}
+    containers = [container, *([{"name": sidecar, "image": sidecar}] if sidecar else [])]
+    volumes = {"volumes": [{"name": "host", "hostPath": {"path": host_path}}]} if host_path else {}
+    return {"serviceAccountName": runs_as, "containers": containers, **volumes, **more}
+
+
+def owned(item, owner):
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": owner["metadata"]["name"]}
+    return item | {"metadata": item["metadata"] | {"ownerReferences": [reference | {"uid": "u", "controller": True}]}}
+
+
+def workload(kind, name="plugin", namespace="dra", *, runs_as="plugin", labels=None, **pod):
+    template = {"metadata": {"labels": {"app": name}}, "spec": _pod_spec(runs_as, **pod)}
+    if kind not in ("Job", "CronJob"):
+        spec = {"selector": {"matchLabels": {"app": name}}, "template": template}
+        return _object("apps/v1", kind, name, namespace, labels, spec=spec)
+    template["spec"]["restartPolicy"] = "Never"
+    job = {"template": template}
+    spec = job if kind == "Job" else {"schedule": "0 0 * * *", "jobTemplate": {"spec": job}}
+    return _object("batch/v1", kind, name, namespace, labels, spec=spec)
+
+
+def pod(name, namespace="dra", *, runs_as="plugin", phase=None, **spec):
+    status = {"status": {"phase": phase}} if phase else {}
+    return _object("v1", "Pod", name, namespace, spec=_pod_spec(runs_as, **spec), **status)
+
+
+def node(name, labels=None):
+    return _object("v1", "Node", name, labels=labels)
+
+
+def _claim_spec(admin, version):
+    exact = {"deviceClassName": GPU} | ({"adminAccess": True} if admin else {})
+    return {"devices": {"requests": [{"name": "gpu"} | (exact if version == "v1beta1" else {"exactly": exact})]}}
+
+
+def claim(name, namespace, *, admin=False, version="v1"):
+    return _object(f"{DRA}/{version}", "ResourceClaim", name, namespace, spec=_claim_spec(admin, version))
+
+
+def claim_template(name, namespace, *, admin=False, version="v1"):
+    spec = {"spec": _claim_spec(admin, version)}
+    return _object(f"{DRA}/{version}", "ResourceClaimTemplate", name, namespace, spec=spec)
+
+
+def device_class(driver=GPU, *, labels=None, version="v1"):
+    spec = {"selectors": [{"cel": {"expression": f'device.driver == "{driver}"'}}]}
+    return _object(f"{DRA}/{version}", "DeviceClass", driver, labels=labels, spec=spec)
+
+
+def resource_slice(name, driver=GPU, node="node-1", devices=1, version="v1"):
+    basic = {"basic": {}} if version == "v1beta1" else {}
+    spec = {
+        "driver": driver,
+        "nodeName": node,
+        "pool": {"name": node, "generation": 1, "resourceSliceCount": 1},
+        "devices": [{"name": f"gpu-{number}", **basic} for number in range(devices)],
+    }
+    return _object(f"{DRA}/{version}", "ResourceSlice", name, spec=spec)
