@@ -51,6 +51,7 @@ class Rule:
     id: str
     severity: Severity
     title: str
+    when: str
     risk: str
     remedy: str
     controls: tuple[str, ...]
@@ -63,6 +64,7 @@ class Rule:
             "id": self.id,
             "severity": self.severity.value,
             "title": self.title,
+            "when": self.when,
             "risk": self.risk,
             "remedy": self.remedy,
             "controls": list(self.controls),
@@ -76,13 +78,14 @@ def rule(
     id: str,
     severity: Severity,
     title: str,
+    when: str,
     risk: str,
     remedy: str,
     controls: tuple[str, ...],
     needs: tuple[Kind, ...],
     uses: tuple[Kind, ...] = (),
 ) -> Callable[[Check], Rule]:
-    return lambda check: Rule(id, severity, title, risk, remedy, controls, needs, uses, check)
+    return lambda check: Rule(id, severity, title, when, risk, remedy, controls, needs, uses, check)
 
 
 def fingerprint(rule_id: str, subject: Ref) -> str:

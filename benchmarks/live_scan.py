@@ -38,9 +38,8 @@ def main() -> None:
         }
         costs = best_of(options.rounds, commands)
     pods = options.nodes * busy_cluster.PODS_PER_NODE
-    print(
-        f"{options.nodes:,} nodes, {pods:,} pods, {megabytes:.0f} MB; {os.cpu_count()} cores; best of {options.rounds}\n"
-    )
+    print(f"{options.nodes:,} nodes, {pods:,} pods, {megabytes:.0f} MB")
+    print(f"Best of {options.rounds}, on {os.cpu_count()} cores\n")
     for name, cost in costs.items():
         print(f"{name:<24}{cost.seconds:7.2f} s{cost.mib:7.0f} MiB")
     floor, scan, kubectl, one_chart = costs.values()

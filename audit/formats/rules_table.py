@@ -26,6 +26,7 @@ def rule_table(rule: Rule) -> Iterator[RenderableType]:
     details = Table.grid(padding=(0, 2))
     details.add_column(style="dim", no_wrap=True)
     details.add_column()
+    details.add_row("Fires when", text(rule.when))
     details.add_row("Risk", text(rule.risk))
     details.add_row("Remedy", text(rule.remedy))
     details.add_row("Reads", text(", ".join(kind.name for kind in (*rule.needs, *rule.uses))))

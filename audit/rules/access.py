@@ -54,6 +54,9 @@ def _from_when(server: ServerInfo) -> str:
     id="status-grant-incomplete",
     severity=Severity.HIGH,
     title="Claim status writes are refused from 1.36",
+    when="A subject may write resourceclaims/status, but with no verb for which it also holds the driver or the "
+    "binding permission. A right that comes only from a wildcard resource counts only for a known driver or a "
+    "scheduler.",
     risk="From 1.36 the API server also asks for resourceclaims/driver or resourceclaims/binding, with the same verb. "
     "Without either it answers 422, and the driver or scheduler stops working.",
     remedy="For a driver, allow associated-node:<verb> (a DaemonSet) or arbitrary-node:<verb> (a controller) on "
@@ -95,6 +98,8 @@ def _completion(holder: Holder, status: list[Grant]) -> str:
     id="driver-grant-unscoped",
     severity=Severity.MEDIUM,
     title="Device status of every driver is writable",
+    when="A subject holds device-status for every driver. A right that comes only from a wildcard resource counts only"
+    " for a known driver.",
     risk="A bug or a break-in at one driver can then forge the health, conditions and network addresses that "
     "other drivers report for their devices.",
     remedy="Set resourceNames on the resourceclaims/driver rule to the drivers whose status it writes.",
@@ -120,6 +125,7 @@ def driver_grant_unscoped(facts: Facts) -> Iterator[Violation | Undecided]:
     id="node-driver-any-node",
     severity=Severity.MEDIUM,
     title="A node plugin can write other nodes' device status",
+    when="Only DaemonSets use an account, and it holds device-status on any node.",
     risk="Every node holds this account's token, so one broken-into node can forge device status across the cluster.",
     remedy="Replace the arbitrary-node verbs on resourceclaims/driver with associated-node ones.",
     controls=LEAST_PRIVILEGE,
@@ -139,6 +145,8 @@ def node_driver_any_node(facts: Facts) -> Iterator[Violation]:
     id="controller-own-node-only",
     severity=Severity.HIGH,
     title="A controller is limited to the node it runs on",
+    when="A Deployment or StatefulSet uses an account, no DaemonSet does, and its device-status is for its own node "
+    "only.",
     risk="associated-node counts only for claims allocated on the pod's own node. From 1.36 a controller's writes "
     "to all other claims are refused.",
     remedy="Allow the arbitrary-node verbs on resourceclaims/driver, with resourceNames set to its driver.",
@@ -164,6 +172,8 @@ def controller_own_node_only(facts: Facts) -> Iterator[Violation]:
     id="driver-can-bind",
     severity=Severity.HIGH,
     title="A node plugin can allocate and reserve claims",
+    when="A DaemonSet's account holds binding beside slices or device-status, and is no scheduler. A cluster "
+    "administrator counts if it is a known driver's account.",
     risk="Allocating is the scheduler's job. With this account's token, any node can hand any device to any pod.",
     remedy="Take resourceclaims/binding away from the DaemonSet's account, or the wildcard that gives it.",
     controls=("CIS 5.1.1", *LEAST_PRIVILEGE, "NIST AC-6(10)"),
@@ -190,6 +200,8 @@ def driver_can_bind(facts: Facts) -> Iterator[Violation | Undecided]:
     id="claim-write-broad-group",
     severity=Severity.CRITICAL,
     title="A broad group can tamper with devices",
+    when="A group such as system:authenticated or system:serviceaccounts holds claim-status, slices, admin-access or "
+    "label-namespace.",
     risk="Nobody is added to such a group: every pod, or everyone who can reach the cluster, is in it already.",
     remedy="Remove the group from the binding, and bind the role to the accounts that need it.",
     controls=("CIS 5.1.1", "CIS 5.1.5", "NIST AC-2(7)", "NIST AC-6"),

@@ -79,6 +79,9 @@ def _no_status(resource: str) -> Fault:
     id="grant-ineffective",
     severity=Severity.MEDIUM,
     title="A rule for the 1.36 permissions can never match",
+    when="A bound rule names resourceclaims/driver or resourceclaims/binding and gives nothing on it: a * that is no "
+    "wildcard, plain verbs on the driver, binding through a RoleBinding or with names, or either without a right "
+    "to status.",
     risk="The API server accepts such a rule without a word, so the account looks ready for 1.36 and is not.",
     remedy="Spell out the verbs, subresources and driver names; give resourceclaims/binding through a "
     "ClusterRoleBinding and without names; and allow the same verbs on resourceclaims/status.",

@@ -142,6 +142,7 @@ class Rule(Shape):
     id = s.CharField()
     severity = _one_of(Severity)
     title = s.CharField()
+    when = s.CharField()
     risk = s.CharField()
     remedy = s.CharField()
     controls = _texts(help_text="Related controls. No claim of compliance.")

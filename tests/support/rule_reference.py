@@ -1,0 +1,37 @@
+"""Rewrites docs/rules.md from the rules' declarations: `python -m tests.support.rule_reference`."""
+
+from pathlib import Path
+
+from audit.rules import RULES
+
+PAGE = Path(__file__).parents[2] / "docs" / "rules.md"
+
+INTRODUCTION = """\
+# Rules
+
+<!-- Generated from the declarations in audit/rules/. -->
+
+A rule gives at most one finding for each object. Kubernetes' own grants and cluster administrators
+[raise none](matrix.md#standing), and no label or annotation exempts an object. Controls are related ones from the
+CIS Kubernetes Benchmark and NIST SP 800-53; a clean scan is no claim of compliance.
+"""
+
+
+def _escaped(text):
+    return text.replace("<", "&lt;").replace("*", r"\*")
+
+
+def page_text():
+    rules = sorted(RULES.values(), key=lambda rule: -rule.severity.rank)
+    lines = [INTRODUCTION, "| Rule | Severity | Finds |", "|---|---|---|"]
+    lines += [f"| [`{rule.id}`](#{rule.id}) | {rule.severity} | {rule.title} |" for rule in rules]
+    for rule in rules:
+        lines += ["", f"## {rule.id}", "", _escaped(rule.when), ""]
+        lines += [f"- **Risk:** {_escaped(rule.risk)}", f"- **Remedy:** {_escaped(rule.remedy)}"]
+        lines += [f"- **Reads:** {', '.join(kind.name for kind in (*rule.needs, *rule.uses))}"]
+        lines += [f"- **Related to:** {', '.join(rule.controls)}"]
+    return "\n".join(lines) + "\n"
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page_text())
