@@ -5,8 +5,8 @@ from typing import Any
 
 from django import template
 from django.utils import timezone
-from django.utils.html import format_html
-from django.utils.safestring import SafeString
+from django.utils.html import format_html, format_html_join
+from django.utils.safestring import SafeString, mark_safe
 from django.utils.timesince import timesince
 
 from audit import wording
@@ -22,7 +22,7 @@ _STANDINGS = {
 }
 _COVERAGE = {
     "collected": "Collected",
-    "not-served": "None in this cluster",
+    "not-served": "None exist",
     "partial": "Partial",
     "absent": "Not in the files",
     "forbidden": "Forbidden",
@@ -41,6 +41,12 @@ register.filter("meaning", lambda capability: Capability(capability).meaning)
 def ago(time: datetime) -> SafeString:
     words = "just now" if (timezone.now() - time).total_seconds() < 60 else f"{timesince(time, depth=1)} ago"
     return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), utc(time), words)
+
+
+@register.filter
+def dotted(name: str) -> SafeString:
+    """A driver's name that may break only after a dot."""
+    return format_html_join(mark_safe(".<wbr>"), "{}", ([part] for part in name.split(".")))
 
 
 @register.filter

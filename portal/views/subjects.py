@@ -31,12 +31,14 @@ def subject_detail(visit: Visit, key: str) -> HttpResponse:
     holder = get_object_or_404(queries.holders(visit.user, visit.cluster), key=key)
     grants = queries.grants(visit.user, visit.cluster).filter(subject_key=key)
     held = set(grants.values_list("capability", flat=True).distinct())
+    # Either of these is the status right, put to use.
+    implied = {Capability.CLAIM_STATUS} if held & {Capability.DEVICE_STATUS, Capability.BINDING} else set()
     page = visit.page(grants.order_by("capability", "driver", "namespace", "pk"))
     findings = queries.findings(visit.user).open().filter(cluster=visit.cluster, object_key=key)
     return visit.render(
         "subject",
         holder=holder,
-        abilities=[capability.meaning for capability in Capability if capability in held],
+        abilities=[capability.meaning for capability in Capability if capability in held - implied],
         writes_status=Capability.CLAIM_STATUS in held,
         page=page,
         routes=_routes(page),
