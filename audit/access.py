@@ -103,9 +103,10 @@ class _Finder:
         yield from self._creating(Capability.ADMIN_USE, "", "pods", self.state.namespaces_with_admin_claims)
 
     def _creating(self, capability: Capability, group: str, resource: str, where: frozenset[str]) -> Iterator[_Right]:
-        for permission, path in self._allowing("create", group, resource) if where else ():
+        for permission in self.rbac.creating(self.subject, group, resource, where):
             if name_matches(permission.rule, ""):
-                for namespace in where if permission.namespace == "*" else where & {permission.namespace}:
+                path = Path.of(self.subject, permission, resource)
+                for namespace in where if permission.namespace == "*" else (permission.namespace,):
                     yield _Right(_Scope(capability, namespace), "create", (path,))
 
     def labels(self) -> Iterator[_Right]:

@@ -49,7 +49,7 @@ class Attributor:
         clues = [*self._from_grants(grants), *self._from_workloads(workloads)]
         # An operator that may write everything can share a release with a driver without being one.
         if any(not path.by_wildcard for grant in writes for path in grant.paths if path.direct) or any(
-            workload.kind == "DaemonSet" for workload in workloads
+            workload.kubelet_plugin and not workload.csi for workload in workloads
         ):
             clues += self._from_origin([*filter(None, [self._state.get(subject)]), *workloads])
         return list(dict.fromkeys(clues))
@@ -79,7 +79,9 @@ class Attributor:
             ]
             for clue in found:
                 for_storage = workload.csi or "csi" in clue.driver.replace("-", ".").split(".")
-                if clue.driver in self.published or (is_driver_name(clue.driver) and not for_storage):
+                if clue.driver in self.published or (
+                    is_driver_name(clue.driver) and "." in clue.driver and not for_storage
+                ):
                     yield clue
 
     def _from_origin(self, records: list[Record]) -> Iterator[Clue]:

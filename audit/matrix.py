@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import cached_property
 from typing import Any
 
 from audit.access import grants_of
@@ -64,18 +65,24 @@ class Matrix:
     def __init__(self, state: ClusterState) -> None:
         self.state = state
         self.rbac = Rbac(state)
-        attributor = Attributor(state)
-        self.holders = {
-            subject: self._holder(subject, grants, attributor)
-            for subject in self.rbac.subjects
-            if (grants := grants_of(subject, self.rbac, state))
-        }
+        self._attributor = Attributor(state)
+        self.holders = {holder.subject: holder for holder in filter(None, map(self.holder_of, self.rbac.subjects))}
         granted = {str(g.driver) for holder in self.holders.values() for g in holder.grants if _names_driver(g)}
-        self.drivers = sorted(attributor.published.union(granted, *(h.drivers for h in self.holders.values())))
+        self.drivers = sorted(self._attributor.published.union(granted, *(h.drivers for h in self.holders.values())))
 
-    def _holder(self, subject: Ref, grants: list[Grant], attributor: Attributor) -> Holder:
+    @cached_property
+    def group_bindings_in_use(self) -> set[tuple[str | None, Ref]]:
+        """Each group and binding through which some member has half of a two-part grant."""
+        two_part = (Capability.DEVICE_STATUS, Capability.BINDING)
+        grants = (grant for holder in self.holders.values() for grant in holder.holding(*two_part))
+        return {(path.through_group, path.binding) for grant in grants for path in grant.paths}
+
+    def holder_of(self, subject: Ref) -> Holder | None:
+        """For any subject: one that no binding names still holds what its groups hold."""
+        if not (grants := grants_of(subject, self.rbac, self.state)):
+            return None
         cluster_admin, scheduler = self.rbac.is_cluster_admin(subject), self.rbac.is_scheduler(subject)
-        clues = attributor.clues(subject, grants) if subject.kind == "ServiceAccount" else []
+        clues = self._attributor.clues(subject, grants) if subject.kind == "ServiceAccount" else []
         if scheduler:
             clues = [clue for clue in clues if clue.source != "release"]
         workloads = sorted(self.state.account_users.get(subject, ()))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from audit.defaults import COMPLETED_AT_1_36, RULE_FROM_1_36, defaults, is_built_in
-from audit.subjects import MASTERS, implicit_groups
+from audit.subjects import MASTERS, implicit_groups, is_broad
 from claims import kinds
 from claims.objects import Binding, PolicyRule, Role
 from claims.refs import Ref
@@ -54,28 +54,32 @@ class Permission(NamedTuple):
 
     @property
     def built_in(self) -> bool:
-        return is_built_in(self.binding, self.role, self.holder)
+        # No default gives a broad group anything on devices, so there a default role must have been edited.
+        return is_built_in(self.binding, self.role, self.holder) and not is_broad(self.holder)
 
 
 class Rbac:
     def __init__(self, state: ClusterState) -> None:
         roles = {role.ref: role for role in state.all(Role, kinds.CLUSTER_ROLES, kinds.ROLES)}
         bindings = {b.ref: b for b in state.all(Binding, kinds.CLUSTER_ROLE_BINDINGS, kinds.ROLE_BINDINGS)}
-        self.subjects = sorted({subject for binding in bindings.values() for subject in binding.subjects})
+        in_play = list(bindings.values())
         self.missing_roles = {binding.role for binding in bindings.values()} - roles.keys()
         assumed: set[Ref] = set()
         if state.from_manifests:
-            # Default bindings complete what the files give a subject, but add no subject to the audit.
+            # Default bindings complete what the files give a subject. They add subjects only for a redefined role.
+            in_play += [b for b in defaults().bindings if b.role in roles and b.ref not in bindings]
             assumed = {role.ref for role in defaults().roles} - roles.keys()
             roles = {role.ref: role for role in defaults().roles} | roles
             bindings = {binding.ref: binding for binding in defaults().bindings} | bindings
             self.missing_roles -= assumed
+        self.subjects = sorted({subject for binding in in_play for subject in binding.subjects})
         self._bindings: dict[Ref, list[Binding]] = defaultdict(list)
         for binding in bindings.values():
             if binding.role in roles:
                 self._bindings[binding.role].append(binding)
         aggregator = _Aggregator(roles, assumed)
         self._rules = {ref: _with_1_36(ref, aggregator.rules_of(roles[ref])) for ref in self._bindings}
+        self._creators: dict[tuple[str, frozenset[str]], dict[Ref, list[Permission]]] = {}
         self._holders: dict[tuple[str, str, str], dict[Ref, list[Permission]]] = {}
 
     def all_permissions(self, *resources: str) -> Iterator[Permission]:
@@ -89,9 +93,16 @@ class Rbac:
         """What allows the subject this request, in any namespace and on any name. The caller narrows both."""
         if (holders := self._holders.get((verb, group, resource))) is None:
             holders = self._holders[verb, group, resource] = self._find_holders(verb, group, resource)
-        if not holders:
-            return []
-        return [found for identity in (subject, *implicit_groups(subject)) for found in holders.get(identity, ())]
+        return _held_by(subject, holders)
+
+    def creating(self, subject: Ref, group: str, resource: str, where: frozenset[str]) -> list[Permission]:
+        """What allows `create` in one of these namespaces. A group bound in thousands of others is sifted once."""
+        if (holders := self._creators.get((resource, where))) is None:
+            holders = self._creators[resource, where] = {
+                holder: [found for found in permissions if found.namespace == "*" or found.namespace in where]
+                for holder, permissions in self._find_holders("create", group, resource).items()
+            }
+        return _held_by(subject, holders)
 
     def is_cluster_admin(self, subject: Ref) -> bool:
         everything = self.permissions(subject, "*", "*", "*")
@@ -119,6 +130,11 @@ class Rbac:
         for binding in self._bindings[role]:
             for subject in binding.subjects:
                 yield Permission(subject, binding.ref, role, *entry)
+
+
+def _held_by(subject: Ref, holders: dict[Ref, list[Permission]]) -> list[Permission]:
+    identities = (subject, *implicit_groups(subject)) if holders else ()
+    return [found for identity in identities for found in holders.get(identity, ())]
 
 
 def _with_1_36(role: Ref, rules: list[RoleRule]) -> list[RoleRule]:

@@ -1,6 +1,7 @@
 """Publishes an audit: its objects, grants and findings. The caller holds the transaction and the lease."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from django.db.models import Exists, Q
 from django.utils import timezone
@@ -50,7 +51,7 @@ def publish(cluster: Cluster, audit: Audit, source: Scan.Source, seconds: float)
         findings_opened=opened,
         findings_resolved=resolved,
     )
-    cluster.uid, cluster.last_failure = state.uid or cluster.uid, None
+    cluster.uid, cluster.server, cluster.last_failure = state.uid or cluster.uid, state.address or cluster.server, None
     cluster.save(update_fields=["last_scan", "last_failure", "uid", "server"])
     return cluster.last_scan
 
@@ -69,7 +70,7 @@ def _write_grants(cluster: Cluster, audit: Audit) -> int:
         verbs, via = set(grant.verbs), grants.paths_as_json(grant.paths)
         if old := earlier.get(grant.key):
             verbs.update(old.verbs)
-            via = old.via + [entry for entry in via if entry not in old.via]
+            via = _joined(old.via, via)
         return _subject_columns(grant.subject) | {
             "subject_key": grant.subject.key,
             "capability": grant.capability.value,
@@ -101,7 +102,7 @@ def _write_holders(cluster: Cluster, audit: Audit) -> int:
             del columns["subject"]
             if old := earlier.get(holder.subject.key):
                 for name in ("drivers", "driver_evidence", "workloads"):
-                    columns[name] = getattr(old, name) + [new for new in columns[name] if new not in getattr(old, name)]
+                    columns[name] = _joined(getattr(old, name), columns[name])
                 if not rbac_whole:
                     columns["breadth"] = max(columns["breadth"], old.breadth)
                     columns["scheduler"] |= old.scheduler
@@ -139,7 +140,9 @@ def _write_findings(cluster: Cluster, audit: Audit) -> tuple[int, int]:
         columns["digest"] = digest(columns)
         if not (row := unseen.pop(finding.fingerprint, None)):
             opened.append(Finding(cluster=cluster, fingerprint=finding.fingerprint, first_seen=at, **columns))
-        elif row.digest != columns["digest"] and finding.fingerprint not in audit.undecided:
+        elif row.digest != columns["digest"]:
+            if not audit.clears(row.rule, row.fingerprint):
+                columns = _widened(open_rows.get(pk=row.pk), columns)
             open_rows.filter(pk=row.pk).update(unseen_after=None, **columns)
         elif row.unseen_after:
             open_rows.filter(pk=row.pk).update(unseen_after=None)
@@ -150,6 +153,21 @@ def _write_findings(cluster: Cluster, audit: Audit) -> tuple[int, int]:
     update_rows(open_rows, resolved, resolved_at=at)
     Finding.objects.bulk_create(opened, batch_size=BATCH)
     return len(opened), len(resolved)
+
+
+def _widened(stored: Finding, seen: Columns) -> Columns:
+    """From part of a cluster, a finding can grow but never shrink."""
+    covers_stored = set(seen["evidence"]) >= set(stored.evidence) and seen["severity_rank"] >= stored.severity_rank
+    return (seen if covers_stored else {}) | {
+        "evidence": sorted({*stored.evidence, *seen["evidence"]}),
+        "related": _joined(stored.related, seen["related"]),
+        "via": _joined(stored.via, seen["via"]),
+        "digest": "",  # matches no scan, so the next complete one writes it anew
+    }
+
+
+def _joined(earlier: list[Any], later: list[Any]) -> list[Any]:
+    return earlier + [entry for entry in later if entry not in earlier]
 
 
 def _finding_columns(finding: findings.Finding) -> Columns:

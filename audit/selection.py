@@ -15,6 +15,7 @@ class Selection:
     holders: list[Holder]
     driver: str | None
     subject: str | None
+    subject_is_bound: bool = True
 
     def grants_of(self, holder: Holder) -> list[Grant]:
         """A grant for every driver is one for the chosen driver too."""
@@ -34,5 +35,10 @@ def _is_called(subject: Ref, text: str) -> bool:
 
 
 def select(matrix: Matrix, driver: str | None = None, subject: str | None = None) -> Selection:
-    holders = [holder for holder in matrix.holders.values() if not subject or _is_called(holder.subject, subject)]
-    return Selection(matrix.state, matrix.drivers, holders, driver, subject)
+    if not subject:
+        return Selection(matrix.state, matrix.drivers, list(matrix.holders.values()), driver, subject)
+    named = [bound for bound in matrix.rbac.subjects if _is_called(bound, subject)]
+    account = parse_subject(subject)
+    meant = named or ([Ref("", "ServiceAccount", *account)] if account else [])
+    holders = list(filter(None, map(matrix.holder_of, meant)))
+    return Selection(matrix.state, matrix.drivers, holders, driver, subject, bool(named))

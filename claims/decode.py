@@ -9,7 +9,7 @@ import msgspec
 
 from claims import kinds, objects, wire
 from claims.kinds import Kind
-from claims.refs import Ref
+from claims.refs import Ref, digest
 
 Source = msgspec.Raw | dict[str, Any]
 Fields = dict[str, Any]
@@ -19,6 +19,8 @@ _PLUGIN_FOLDER = re.compile(r"kubelet/+plugins/+([^/]+\.[^/]+)")
 _CSI_SIDECAR = re.compile(r"\bcsi|driver-registrar")
 _ACCOUNT_USER = re.compile(r"system:serviceaccount:([a-z0-9-]+):([a-z0-9.-]+)")
 
+_RBAC_FIELDS = {"apiVersion", "kind", "metadata", "rules", "aggregationRule", "roleRef", "subjects"}
+_RULE_FIELDS = {"apiGroups", "resources", "resourceNames", "nonResourceURLs", "verbs"}
 _BOOLEAN_FIELDS = {"adminAccess", "controller"}
 _YAML_BOOLEANS = {"y": True, "yes": True, "on": True, "n": False, "no": False, "off": False}
 _TEXT_COLLECTIONS = {"labels", "matchLabels", "apiGroups", "resources", "resourceNames", "verbs", "values"}
@@ -32,7 +34,17 @@ def decode(kind: Kind, source: Source, default_namespace: str = "default") -> ob
     reader = READERS[kind]
     item = _parse(source, reader.shape)
     common = _common(kind, item.metadata, default_namespace)
+    if not item.metadata.name:
+        common["name"] += digest(item)[:5]  # the server would give each such object a name of its own
     return reader.record(**common, **reader.reduce(item, common))
+
+
+def unknown_rbac_fields(source: Source) -> list[str]:
+    """A slip such as `subject` or `resourceName` silently changes what a handwritten role or binding gives."""
+    item = source if isinstance(source, dict) else msgspec.json.decode(source)
+    rules = (rule for rule in item.get("rules") or () if isinstance(rule, dict))
+    parts = [(item, _RBAC_FIELDS), *((rule, _RULE_FIELDS) for rule in rules)]
+    return [str(name) for part, known in parts for name, value in part.items() if value and name not in known]
 
 
 def _parse(source: Source, shape: type[Any]) -> Any:
@@ -161,6 +173,7 @@ def _workload(item: wire.Workload, common: Fields) -> Fields:
     return _pod_maker(spec) | {
         "driver_variables": tuple(sorted({str(v.value) for v in variables if v.name == "DRIVER_NAME" and v.value})),
         "plugin_folders": tuple(sorted({folder[1] for folder in folders if folder})),
+        "kubelet_plugin": any("kubelet/plugins" in volume.host_path.path for volume in spec.volumes),
         "csi": any(_CSI_SIDECAR.search(f"{container.name} {container.image}") for container in containers),
     }
 

@@ -29,18 +29,21 @@ def update_rows(rows: QuerySet[Any], ids: Sequence[int], **changes: Any) -> None
         rows.filter(pk__in=batch).update(**changes)
 
 
-def check_succession(cluster: Cluster, state: ClusterState, server: str = "") -> None:
+def check_succession(cluster: Cluster, state: ClusterState) -> None:
     """Refuses what would make history run backwards, or continue it with another cluster's objects."""
     if cluster.last_scan and state.taken_at < cluster.last_scan.taken_at:
         raise InputError(
             f"this snapshot, of {state.taken_at:%Y-%m-%d %H:%M:%S} UTC, is older than the last scan of {cluster}, "
             f"of {cluster.last_scan.taken_at:%Y-%m-%d %H:%M:%S} UTC; import it under another name"
         )
+    problem: object
     if cluster.uid and state.uid:
         problem = cluster.uid != state.uid and f"its kube-system namespace has UID {state.uid}, not {cluster.uid}"
+    elif cluster.uid and cluster.is_live and state.from_manifests and state.complete(kinds.NAMESPACES):
+        problem = "the files are said to be all of it, and lack its kube-system namespace"
     else:
-        moved = server and cluster.server and server != cluster.server
-        problem = moved and f"it is at {server}, not {cluster.server}, and its identity cannot be compared"
+        moved = state.address and cluster.server and state.address != cluster.server
+        problem = moved and f"it is at {state.address}, not {cluster.server}, and its identity cannot be compared"
     if problem:
         raise InputError(
             f"this is not the cluster that {cluster} was: {problem}. "

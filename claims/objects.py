@@ -96,6 +96,7 @@ class PodMaker(Record, frozen=True, kw_only=True):
 class Workload(PodMaker, frozen=True, kw_only=True):
     driver_variables: tuple[str, ...] = ()  # values of DRIVER_NAME
     plugin_folders: tuple[str, ...] = ()  # host folders under the kubelet's plugins/
+    kubelet_plugin: bool = False  # it mounts that folder, or one in it
     csi: bool = False  # storage drivers use the same variable and folder as DRA drivers
 
 

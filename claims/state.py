@@ -65,6 +65,7 @@ class ClusterState:
     causes: dict[Kind, str] = field(default_factory=dict)  # why a list was refused or failed
     records: dict[Kind, dict[tuple[str, str], objects.Record]] = field(default_factory=lambda: defaultdict(dict))
     locations: dict[Ref, Location] = field(default_factory=dict)
+    address: str = ""  # of the API server
     from_manifests: bool = False  # then Kubernetes' own roles are assumed to exist
 
     def add(self, kind: Kind, records: Iterable[objects.Record]) -> None:

@@ -9,6 +9,8 @@ from pathlib import Path
 import platformdirs
 from django.core.files import locks
 
+PORT_FILE = "port"  # of the last `up`, for sign-in links
+
 
 def data_folder() -> Path:
     folder = Path(os.environ.get("CLAIMWATCH_DATA_DIR") or platformdirs.user_data_path("claimwatch")).expanduser()
@@ -30,6 +32,11 @@ def exclusively() -> Iterator[None]:
     with private_file("lock").open("w") as lock:
         locks.lock(lock, locks.LOCK_EX)
         yield
+
+
+def remembered_port() -> int | None:
+    port = private_file(PORT_FILE).read_text().strip()
+    return int(port) if port.isdecimal() else None
 
 
 def stored_secret_key() -> str:

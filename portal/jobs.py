@@ -38,7 +38,7 @@ def scan_if_due(cluster_id: int) -> None:
             try:
                 logger.info("%s: %s", cluster, summary(take_snapshot(cluster, lease)))
             except InputError as error:
-                logger.warning("%s: scan failed: %s", cluster, printable(str(error)))
+                logger.warning("%s: scan failed: %s", cluster, printable(error.for_the_record))
     except LeaseBusy:
         pass  # the scan that holds it does the work
 

@@ -86,9 +86,27 @@ def finding_json(user: Reader, finding: Finding) -> dict[str, Any]:
         "object": finding.object.as_json(),
         "evidence": list(filter(sees_fact, finding.evidence)),
         "related": [ref for ref in finding.related if scope.sees(cluster_id, Ref.from_json(ref))],
-        "via": [entry for entry in finding.via if scope.sees(cluster_id, Ref.from_json(entry["binding"]))],
+        "via": visible_via(user, cluster_id, finding.via),
         "location": finding.location if scope.sees_whole(cluster_id) else None,
     }
+
+
+def visible_via(user: Reader, cluster_id: int, via: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Without other tenants' bindings, or their namespaces among a rule's resourceNames."""
+    if user.scope.sees_whole(cluster_id):
+        return via
+
+    def masked(rule: dict[str, Any]) -> dict[str, Any]:
+        if not any(resource.startswith(("namespaces", "*")) for resource in rule["resources"]):
+            return rule
+        # A driver's name has dots, which a namespace's cannot.
+        names = (
+            n if "." in n or user.scope.sees_namespace(cluster_id, n) else "(hidden)" for n in rule["resource_names"]
+        )
+        return rule | {"resource_names": list(dict.fromkeys(names))}
+
+    seen = (entry for entry in via if user.scope.sees(cluster_id, Ref.from_json(entry["binding"])))
+    return [entry | {"rules": list(map(masked, entry["rules"]))} for entry in seen]
 
 
 def open_by_severity(user: Reader, of_clusters: Iterable[Cluster]) -> dict[int, dict[str, int]]:

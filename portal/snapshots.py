@@ -36,11 +36,11 @@ def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) ->
     try:
         with Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster)) as api:
             state = read_cluster(api, progress)
-        scan = _publish(cluster, state, lease, Scan.Source.LIVE, clock, api.server)
+        scan = _publish(cluster, state, lease, Scan.Source.LIVE, clock)
     except LeaseBusy:
         raise
     except Exception as error:
-        cause = str(error) if isinstance(error, InputError) else f"internal error ({type(error).__name__}); see the log"
+        cause = error.for_the_record if isinstance(error, InputError) else "an internal error; see the log"
         _record_failure(cluster, cause, started, time.monotonic() - clock)
         _schedule_next(cluster, started, was_due_at)
         raise
@@ -53,6 +53,8 @@ def import_state(slug: str, state: ClusterState, at: datetime | None = None, *, 
         when = f"{at or state.taken_at:%Y-%m-%d %H:%M:%S} UTC"
         raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
     cluster, _ = Cluster.objects.get_or_create(slug=slug, defaults={"demo": demo})
+    if cluster.demo and not demo:
+        raise InputError(f"{slug} is the demo cluster; choose another name, or run `claimwatch cluster remove {slug}`")
     with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN) as lease:
         cluster.refresh_from_db()
         if at or state.from_manifests:
@@ -62,16 +64,13 @@ def import_state(slug: str, state: ClusterState, at: datetime | None = None, *, 
         return _publish(cluster, state, lease, Scan.Source.IMPORT, time.monotonic())
 
 
-def _publish(
-    cluster: Cluster, state: ClusterState, lease: Held, source: Scan.Source, clock: float, server: str = ""
-) -> Scan:
+def _publish(cluster: Cluster, state: ClusterState, lease: Held, source: Scan.Source, clock: float) -> Scan:
     audit = run_audit(state)
     audit.facts.matrix  # noqa: B018 - computed before the transaction, which holds SQLite's only write lock
     with transaction.atomic():
         lease.confirm()
         cluster.refresh_from_db()
-        check_succession(cluster, state, server)
-        cluster.server = server or cluster.server
+        check_succession(cluster, state)
         return publish(cluster, audit, source, time.monotonic() - clock)
 
 

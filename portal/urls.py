@@ -20,6 +20,8 @@ cluster_pages = [
     path("search/", search.search, name="search"),
 ]
 
+handler404 = front.not_found
+
 urlpatterns = [
     path("", front.cluster_list, name="front"),
     path("sign-in/", front.sign_in, name="sign-in"),

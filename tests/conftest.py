@@ -35,6 +35,7 @@ def pytest_configure(config):
         except MissingProgram as missing:
             config.without_postgres = missing
     django.setup()
+    config.pluginmanager.import_plugin("tests.portal.fixtures")  # it imports models
 
 
 def pytest_runtest_setup(item):

@@ -27,6 +27,7 @@ def scan_document(audit: Audit) -> dict[str, Any]:
     return {
         "findings": [finding.as_json() for finding in audit.findings],
         **_source(audit.state),
+        "missing_roles": [role.as_json() for role in sorted(audit.facts.matrix.rbac.missing_roles)],
         "skipped_rules": audit.skipped_as_json,
         "undecided": [{"rule": rule, "object": ref.as_json()} for rule, ref in sorted(audit.undecided.values())],
     }

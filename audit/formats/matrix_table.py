@@ -21,13 +21,14 @@ _FOLDED_TITLES = {
     Standing.INHERITED: "Only through a group above",
 }
 _MOST_ROUTES = 3
+_UNSEEN = (Coverage.ABSENT, Coverage.FORBIDDEN, Coverage.FAILED)
 
 
 def matrix_table(selection: Selection, *, unfold: bool) -> Iterator[RenderableType]:
     state = selection.state
     yield from missing_coverage(state)
-    if state.coverage[kinds.ROLES] is Coverage.ABSENT:
-        yield text(("The input holds no RBAC,", "bold yellow"), " so nothing is known about who may do what.")
+    if not selection.holders and any(state.coverage[kind] in _UNSEEN for kind in kinds.RBAC):
+        yield text(("Who may do what is unknown:", "bold yellow"), " RBAC could not be read, or is not in the input.")
         return
     if notice := enforcement_notice(state.server):
         yield text(("The 1.36 checks: ", "bold yellow"), (f"{state.server.enforcement}. ", "bold yellow"), notice)
@@ -36,7 +37,10 @@ def matrix_table(selection: Selection, *, unfold: bool) -> Iterator[RenderableTy
     if not selection.subject:
         yield from _by_driver(selection, holders)
     elif not holders:
-        yield text(f"No subject called {selection.subject} holds any of these capabilities.")
+        if selection.subject_is_bound:
+            yield text(f"{selection.subject} holds none of these capabilities.")
+        else:
+            yield text(f"No binding names {selection.subject}. For a service account, write NAMESPACE/ACCOUNT.")
         yield text()
     folded = defaultdict(list)
     for holder in holders:
@@ -63,11 +67,13 @@ def _shown_grants(selection: Selection, holder: Holder) -> list[Grant]:
 
 def _by_driver(selection: Selection, holders: list[Holder]) -> Iterator[RenderableType]:
     enforced = selection.state.server.enforcement is Enforcement.ON
+    gaps = any(selection.state.coverage[kind].refused for kind in kinds.RBAC)
     if not enforced:
         writers = [holder for holder in holders if holder.holding(Capability.CLAIM_STATUS)]
         expected = sum(holder.standing in FOLDED for holder in writers)
-        rest = f", {expected} of them built in, administrators or through a group" if expected else ""
-        yield text((f"{count(len(writers), 'subject')} can write claim status through RBAC", "bold"), f"{rest}.")
+        number = ("At least " if gaps else "") + count(len(writers) - expected, "subject")
+        rest = f", beside {expected} that are built in, administrators or in such a group" if expected else ""
+        yield text((f"{number} can write claim status through RBAC", "bold"), f"{rest}.")
         yield text()
     yield text((f"Who can write each driver's device status{'' if enforced else ' from 1.36'}", "bold"))
     table = Table(box=None, header_style="dim", pad_edge=False)
@@ -82,7 +88,7 @@ def _by_driver(selection: Selection, holders: list[Holder]) -> Iterator[Renderab
             nodes = text((reach.label, "yellow" if reach.nodes == "any" else "green"))
             table.add_row("" if index else name, text(subject.path), nodes, text(reach.where))
         if not rows:
-            table.add_row(name, text(("only administrators", "dim")))
+            table.add_row(name, text(("unknown" if gaps else "only administrators", "dim")))
     yield indented(table, 2)
     yield text()
 

@@ -44,9 +44,12 @@ def route(path: Path) -> str:
 def missing_coverage(state: ClusterState) -> Iterator[RenderableType]:
     if refused := state.refused:
         yield text(("Incomplete: ", "bold red"), "these lists are missing, so what follows may be too little.")
-        for kind in refused:
-            yield indented(text((f"{kind.name} ", "bold"), f"{state.coverage[kind]}: {state.causes.get(kind, '')}"), 2)
-        if any(state.coverage[kind] is Coverage.FORBIDDEN for kind in refused):
+        forbidden = [kind for kind in refused if state.coverage[kind] is Coverage.FORBIDDEN]
+        # One 403 says who was refused; the others would only repeat it.
+        for group in filter(None, [forbidden, *([kind] for kind in refused if kind not in forbidden)]):
+            names, cause = ", ".join(kind.name for kind in group), state.causes.get(group[0], "")
+            yield indented(text((f"{names} ", "bold"), f"{state.coverage[group[0]]}: {cause}"), 2)
+        if forbidden:
             yield indented(text("`claimwatch reader-role` prints the role that a scan needs."), 2)
         yield text()
 

@@ -76,6 +76,8 @@ def status_grant_incomplete(facts: Facts) -> Iterator[Violation | Undecided]:
                 f"It may {' and '.join(_verbs(status))} resourceclaims/status, but holds neither the driver nor the "
                 f"binding permission to match. Its status writes {_from_when(facts.state.server)}."
             )
+            if holder.subject.kind != "ServiceAccount":
+                message += " The associated-node verbs cannot help: they count only for service accounts."
             yield violation_by(status, message, remedy=_completion(holder, status))
         elif _could_be_a_driver(holder, facts.state):
             yield Undecided(holder.subject)
@@ -84,7 +86,7 @@ def status_grant_incomplete(facts: Facts) -> Iterator[Violation | Undecided]:
 def _completion(holder: Holder, status: list[Grant]) -> str:
     if holder.scheduler:
         return f"Allow {listing(_verbs(status))} on resourceclaims/binding, through a ClusterRoleBinding."
-    if not holder.workloads:
+    if not holder.workloads and holder.subject.kind == "ServiceAccount":
         return ""
     prefix = "associated-node" if holder.workload_kinds == {"DaemonSet"} else "arbitrary-node"
     return (

@@ -159,9 +159,4 @@ def _completes_status(permission: Permission, matrix: Matrix) -> bool:
     if (holder := matrix.holders.get(subject)) and holder.holding(Capability.CLAIM_STATUS):
         return True
     # A group's half is of use if one of its members holds the other half.
-    return is_broad(subject) and any(
-        path.through_group == subject.name and path.binding == permission.binding
-        for member in matrix.holders.values()
-        for grant in member.holding(Capability.DEVICE_STATUS, Capability.BINDING)
-        for path in grant.paths
-    )
+    return is_broad(subject) and (subject.name, permission.binding) in matrix.group_bindings_in_use

@@ -43,7 +43,7 @@ class Api:
     def __init__(self, target: Target) -> None:
         configuration, self._headers = load_credentials(target)
         configuration.retries = _RETRY
-        self.server: str = configuration.host
+        self.server = re.sub(r"//[^/]*@", "//", configuration.host)  # without a password, as it is shown and stored
         self.verified: bool = configuration.verify_ssl
         if not self.verified:
             # The caller says so once; urllib3 would for every request.
@@ -68,8 +68,10 @@ class Api:
             headers = urllib3.HTTPHeaderDict([*signed.items(), *self._headers])
             response = self._client.call_api(method, url, headers, _request_timeout=_TIMEOUT)
             body: bytes = response.read()
-        except (urllib3.exceptions.HTTPError, ApiException, OSError, InputError) as error:
+        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
             raise RequestFailed(_transport_cause(error)) from None
+        except InputError as error:
+            raise RequestFailed(error.for_the_record) from None
         except ValueError:
             # Its message would quote the header, and so the token.
             raise RequestFailed("the kubeconfig's token or server address holds a line break") from None

@@ -22,6 +22,7 @@ class _Header(msgspec.Struct):
 
 class _Dump(_Header):
     taken_at: Annotated[datetime, msgspec.Meta(tz=True)]
+    address: str
     server: ServerInfo
     coverage: dict[str, Coverage]
     causes: dict[str, str]
@@ -34,7 +35,7 @@ def encode_dump(state: ClusterState) -> bytes:
         for name, kind in KINDS.items()
     }
     coverage = {name: state.coverage[kind] for name, kind in KINDS.items()}
-    dump = _Dump(KIND, FORMAT, state.taken_at, state.server, coverage, state.causes_by_name, objects)
+    dump = _Dump(KIND, FORMAT, state.taken_at, state.address, state.server, coverage, state.causes_by_name, objects)
     return msgspec.json.encode(dump) + b"\n"
 
 
@@ -43,7 +44,7 @@ def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
         if (written := msgspec.json.decode(data, type=_Header).format) > FORMAT:
             raise DecodeError(f"this dump has format {written}, and this Claimwatch reads {FORMAT}; upgrade it")
         dump = msgspec.json.decode(data, type=_Dump)
-        state = ClusterState(dump.taken_at, dump.server)
+        state = ClusterState(dump.taken_at, dump.server, address=dump.address)
         for name, kind in KINDS.items():
             state.coverage[kind] = dump.coverage.get(name, Coverage.ABSENT)
             state.causes[kind] = dump.causes.get(name, "")

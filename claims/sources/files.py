@@ -3,13 +3,14 @@
 import json
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from difflib import SequenceMatcher
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import msgspec
 
 from claims import kinds
-from claims.decode import DecodeError, decode
+from claims.decode import DecodeError, decode, unknown_rbac_fields
 from claims.errors import InputError
 from claims.kinds import Kind
 from claims.refs import Location
@@ -19,6 +20,7 @@ from claims.sources.text_files import display_name, files_under, read_text
 from claims.state import ClusterState, Coverage
 
 _MAX_FLOW_YAML = 2**20
+_ItemType = tuple[str, str]  # the apiVersion and kind that a list gives its items; empty for a plain List
 
 
 class _Head(msgspec.Struct, rename="camel"):
@@ -38,6 +40,7 @@ class _Item(NamedTuple):
     kind: str
     source: Any
     location: Location
+    one_page: bool = False  # of a list that goes on
 
 
 def read_files(
@@ -58,6 +61,7 @@ class _Reader:
         self.state = ClusterState(datetime.now(UTC), from_manifests=True)
         self.dumped: ClusterState | None = None
         self.seen: set[Kind] = set()
+        self.paged: set[Kind] = set()
         self.found_any = False
         self.empty_files: list[str] = []
 
@@ -86,7 +90,13 @@ class _Reader:
                 self.dumped = dump.decode_dump(item.source if is_json else msgspec.json.encode(item.source))
                 return
             if not (kind := _kind_of(item)):
+                if (meant := kinds.KINDS.get(item.kind)) and _looks_like(item.api_version, f"{meant.group}/v1"):
+                    self.warn(
+                        f"{item.location}: passed over {item.kind} of {item.api_version}; is {meant.group} meant?"
+                    )
                 return
+            if item.one_page:
+                self.paged.add(kind)
             self.seen.add(kind)
             if item.source is None:
                 return
@@ -96,6 +106,9 @@ class _Reader:
         except DecodeError as error:
             raise InputError(f"{item.location}: {item.kind}: {error}") from None
         ref = record.ref
+        if kind in kinds.RBAC and not record.uid:
+            for name in unknown_rbac_fields(item.source):
+                self.warn(f"{item.location}: {ref}: unknown field {name!r} is ignored; kubectl would refuse it")
         if (earlier := self.state.get(ref)) and earlier != record and not (record.uid and record.uid == earlier.uid):
             self.warn(f"{item.location}: {ref} replaces the one at {self.state.locations[ref]}")
         self.state.add(kind, [record])
@@ -114,7 +127,14 @@ class _Reader:
             self.seen.update(kinds.RBAC)
         held, missing = (Coverage.COLLECTED, Coverage.NOT_SERVED) if complete else (Coverage.PARTIAL, Coverage.ABSENT)
         self.state.coverage = {kind: held if kind in self.seen else missing for kind in kinds.KINDS.values()}
+        for kind in self.paged:
+            self.warn(f"a {kind.name}List is only one page of its list, so that kind is partial")
+            self.state.coverage[kind] = Coverage.PARTIAL
         return self.state
+
+
+def _looks_like(written: str, right: str) -> bool:
+    return SequenceMatcher(None, written[:100], right).ratio() > 0.85
 
 
 def _kind_of(item: _Item) -> Kind | None:
@@ -157,7 +177,7 @@ def _items(text: str, file: str) -> Iterator[_Item]:
         raise
 
 
-def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: tuple[str, str] = ("", "")) -> Iterator[_Item]:
+def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: _ItemType | None = None) -> Iterator[_Item]:
     head = _JSON_HEAD.decode(value)
     if isinstance(head, list):
         head = _Head(kind="List", items=head)
@@ -167,12 +187,14 @@ def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: tuple[str, s
         yield from _object(head.api_version, head.kind, len(head.metadata) > 0, msgspec.Raw(value), at, of_list)
         return
     items = head.items if isinstance(head.items, list) else []
-    item_type = yield from _list_marker(head.api_version, head.kind, at)
+    item_type = yield from _list_marker(
+        head.api_version, head.kind, msgspec.json.decode(bytes(head.metadata) or b"{}"), at
+    )
     for item, line in zip(items, json_text.item_lines(bytes(value), items, at.line), strict=True):
         yield from _unpack_json(item, Location(at.file, line), item_type)
 
 
-def _unpack_yaml(value: Any, at: Location, lines: list[int], of_list: tuple[str, str] = ("", "")) -> Iterator[_Item]:
+def _unpack_yaml(value: Any, at: Location, lines: list[int], of_list: _ItemType | None = None) -> Iterator[_Item]:
     if isinstance(value, list):
         value = {"kind": "List", "items": value}
     if not isinstance(value, dict):
@@ -182,7 +204,7 @@ def _unpack_yaml(value: Any, at: Location, lines: list[int], of_list: tuple[str,
         yield from _object(api_version, kind, "metadata" in value, value, at, of_list)
         return
     items = items or []
-    item_type = yield from _list_marker(api_version, kind, at)
+    item_type = yield from _list_marker(api_version, kind, value.get("metadata"), at)
     starts: Iterable[int] = lines if len(lines) == len(items) else repeat(at.line)
     for item, line in zip(items, starts, strict=False):
         yield from _unpack_yaml(item, Location(at.file, line, at.chart), [], item_type)
@@ -194,23 +216,25 @@ def _is_list(kind: object, items: object) -> bool:
     return isinstance(kind, str) and kind.endswith("List") and isinstance(items, list | None)
 
 
-def _list_marker(api_version: object, kind: object, at: Location) -> Generator[_Item, None, tuple[str, str]]:
+def _list_marker(api_version: object, kind: object, meta: object, at: Location) -> Generator[_Item, None, _ItemType]:
     """Returns the type of the list's items, which a raw API list leaves out. Even empty, it shows that kind."""
     item_kind = str(kind or "").removesuffix("List")
     if not item_kind:
         return "", ""
-    yield _Item(str(api_version or ""), item_kind, None, at)
+    yield _Item(str(api_version or ""), item_kind, None, at, isinstance(meta, dict) and bool(meta.get("continue")))
     return str(api_version or ""), item_kind
 
 
 def _object(
-    api_version: object, kind: object, has_metadata: bool, source: Any, at: Location, of_list: tuple[str, str]
+    api_version: object, kind: object, has_metadata: bool, source: Any, at: Location, of_list: _ItemType | None
 ) -> Iterator[_Item]:
-    api_version, kind = api_version or of_list[0], kind or of_list[1]
+    if of_list:
+        api_version, kind = api_version or of_list[0], kind or of_list[1]
     if kind == dump.KIND:
         yield _Item("", dump.KIND, source, at)
     elif api_version and kind and isinstance(api_version, str) and isinstance(kind, str):
-        yield _Item(api_version, kind, source, at)
-    elif has_metadata and (api_version or kind):
+        if has_metadata or kind in kinds.KINDS:  # a kubeconfig has a kind too
+            yield _Item(api_version, kind, source, at)
+    elif has_metadata and (api_version or kind or of_list):
         missing = "apiVersion" if kind and isinstance(kind, str) else "kind"
         raise InputError(f"{at}: this object has no `{missing}`")

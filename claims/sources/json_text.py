@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"[\s\ufeff]*")  # `cat` leaves a BOM at the start of each file that it joins
 # `kubectl cluster-info dump` prints containers' logs between its lists.
 _LOGS = re.compile(r"==== START logs for .*?\n==== END logs for [^\n]*\n?\s*", re.DOTALL)
 

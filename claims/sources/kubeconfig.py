@@ -5,6 +5,7 @@ import os
 import threading
 from dataclasses import dataclass
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any
 from urllib.parse import quote
 
@@ -14,6 +15,15 @@ from kubernetes.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yaml import YAMLError
 
 from claims.errors import InputError
+
+PLUGIN_SECONDS = 120
+
+
+class PluginFailed(InputError):
+    @property
+    def for_the_record(self) -> str:
+        """What a plugin prints may hold a token."""
+        return "the kubeconfig's credential plugin failed; `claimwatch scan` with that context shows its output"
 
 
 class NoCluster(InputError):
@@ -106,13 +116,23 @@ class _Loader(KubeConfigLoader):  # type: ignore[misc]
         """The client only logs a plugin's failure, and would go on to audit as an anonymous user."""
         if "exec" not in self._user:
             return False
-        logged = _ThisThreadsLog()
-        logging.root.addHandler(logged)
+        run_plugin, outcome = super()._load_from_exec_plugin, SimpleQueue[str | None]()
+
+        def run() -> None:
+            logging.root.addHandler(logged := _ThisThreadsLog())
+            try:
+                outcome.put(None if run_plugin() else logged.last)
+            finally:
+                logging.root.removeHandler(logged)
+
+        # The client waits for ever, and a plugin may be waiting for a browser.
+        threading.Thread(target=run, daemon=True).start()
         try:
-            if not super()._load_from_exec_plugin():
-                raise InputError(f"the kubeconfig's credential plugin failed: {logged.last}")
-        finally:
-            logging.root.removeHandler(logged)
+            failure = outcome.get(timeout=PLUGIN_SECONDS)
+        except Empty:
+            raise InputError(f"the kubeconfig's credential plugin gave no answer in {PLUGIN_SECONDS} s") from None
+        if failure is not None:
+            raise PluginFailed(f"the kubeconfig's credential plugin failed: {failure}")
         return True
 
     def names_server(self) -> bool:

@@ -65,7 +65,7 @@ def read_cluster(api: Api, progress: Progress = SILENT) -> ClusterState:
     if not api.verified:
         progress.warn(f"the kubeconfig says not to verify the certificate of {api.server}")
     progress.step(api.server)
-    state = ClusterState(datetime.now(UTC), _server_info(api))
+    state = ClusterState(datetime.now(UTC), _server_info(api), address=api.server)
     discovery = _Discovery(api)
     # Pods are most of the work, so they start first.
     order = sorted(kinds.KINDS.values(), key=lambda kind: kind is not kinds.PODS)

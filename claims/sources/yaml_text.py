@@ -62,6 +62,10 @@ def _load(body: str, location: Location) -> Any:
         raise refuse(body.count("\n", 0, deep.end()) + 1, f"indented past the limit of {MAX_INDENT} columns")
     if (nul := body.find("\0")) >= 0:
         raise refuse(body.count("\n", 0, nul) + 1, "holds a NUL byte, so it is not a text file")
+    # The last of repeated keys wins, which here would drop a whole object without a word.
+    if all(body.count(f"\n{key}:") > 1 for key in ("kind", "apiVersion", "metadata")):
+        second = min(body.rfind(f"\n{key}:") for key in ("kind", "apiVersion"))
+        raise refuse(body.count("\n", 0, second) + 2, "another object starts here; put a line of --- before it")
     try:
         document = _parse(body)
         return _resolve(document) if "<<" in body or "{{" in body else document

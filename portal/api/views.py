@@ -23,6 +23,11 @@ class Route(GenericViewSet[Any]):
 
     filter_backends = [DjangoFilterBackend]
 
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        if request.query_params.get("format", "json") != "json" and not force:
+            raise ValidationError({"format": ["This route gives only JSON."]})
+        return super().perform_content_negotiation(request, force)
+
     @property
     def user(self) -> User:
         return cast(User, self.request.user)
@@ -145,6 +150,7 @@ class Matrix(Route):
         at = asked.form.cleaned_data["at"]
         scan = queries.scan_at(self.user, cluster, at)
         grants = self.page_of(asked.filter_queryset(queries.grants(self.user, cluster, at)))
-        page = self.get_paginated_response([grant.as_json() for grant in grants]).data
+        shown = [grant.as_json() | {"via": queries.visible_via(self.user, cluster.pk, grant.via)} for grant in grants]
+        page = self.get_paginated_response(shown).data
         about = {"drivers": scan.drivers if scan else [], "note": blind_spot(scan.platform if scan else "")}
         return self.answer(_scan_summary(scan) | about | page)

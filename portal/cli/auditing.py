@@ -15,6 +15,7 @@ from audit.formats.matrix_table import matrix_table
 from audit.formats.rules_table import catalogue_table, rule_table
 from audit.formats.scan_table import scan_table
 from audit.matrix import Matrix
+from audit.rbac import Rbac
 from audit.rules import RULES
 from audit.selection import select
 from audit.wording import count, listing
@@ -48,6 +49,8 @@ def _read_source(
     now: datetime | None,
 ) -> ClusterState:
     if not paths:
+        if namespace != "default":
+            console.note("warning: -n is for objects in files; a live scan always covers the whole cluster")
         state = _read_live(kubeconfig, context)
     elif kubeconfig or context:
         raise InputError("give either files or --kubeconfig and --context, not both")
@@ -58,8 +61,8 @@ def _read_source(
     return state
 
 
-def _warn_of_missing_roles(matrix: Matrix) -> None:
-    if matrix.state.from_manifests and (missing := sorted(matrix.rbac.missing_roles)):
+def warn_of_missing_roles(state: ClusterState, rbac: Rbac) -> None:
+    if state.from_manifests and (missing := sorted(rbac.missing_roles)):
         console.note(f"warning: bound but not in the files, so taken to give nothing: {listing(map(str, missing))}")
 
 
@@ -91,7 +94,7 @@ def scan(output_format: str, fail_on: str, output: str | None, **source: Any) ->
     helm template ./chart | claimwatch scan -n dra -
     """
     audit = run_audit(_read_source(**source))
-    _warn_of_missing_roles(audit.facts.matrix)
+    warn_of_missing_roles(audit.state, audit.facts.matrix.rbac)
     console.write(to_text(scan_document(audit)) if output_format == "json" else scan_table(audit), output)
     _exit_if_incomplete(audit.state)
     if fail_on != "never" and any(finding.severity.rank >= Severity(fail_on).rank for finding in audit.findings):
@@ -115,7 +118,7 @@ def matrix(
     claimwatch matrix --subject dra/plugin rbac.yaml
     """
     whole = Matrix(_read_source(**source))
-    _warn_of_missing_roles(whole)
+    warn_of_missing_roles(whole.state, whole.rbac)
     if driver and driver not in (*whole.drivers, "*"):
         console.note(
             f"warning: nothing names the driver {driver}; known drivers: {listing(whole.drivers, 8) or 'none'}"

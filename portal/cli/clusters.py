@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING
 
 import click
 
+from audit.rbac import Rbac
 from claims.errors import InputError
 from claims.sources.files import read_files
 from portal.cli import console, options
+from portal.cli.auditing import warn_of_missing_roles
 from portal.cli.database import database
 
 if TYPE_CHECKING:
@@ -188,6 +190,7 @@ def import_files(slug: str, paths: tuple[str, ...], complete: bool, namespace: s
     """
     with console.progress() as progress:
         state = read_files(paths, namespace=namespace, complete=complete, progress=progress)
+    warn_of_missing_roles(state, Rbac(state))
     with database():
         from portal.snapshots import import_state
 

@@ -1,5 +1,8 @@
 """The commands that say who may use the portal."""
 
+import contextlib
+import os
+
 import click
 
 from claims.errors import InputError
@@ -136,13 +139,22 @@ def remove(username: str, slug: str | None) -> None:
 
 @click.command("sign-in")
 @_user
-@click.option("--port", type=click.IntRange(1, 65535), help="The portal's port, if CLAIMWATCH_BASE_URL is not set.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    help="The portal's port.  [default: that of the last `up`]",
+)
 def sign_in(username: str | None, port: int | None) -> None:
     """Print a sign-in link that works once, within an hour.
 
     \b
     claimwatch sign-in --user vision-team
     """
+    if not (port or os.environ.get("CLAIMWATCH_BASE_URL")):
+        from portal.data_folder import remembered_port
+
+        with contextlib.suppress(OSError):  # `database` explains a folder that cannot be used
+            port = remembered_port()
     with database(port=port):
         from portal.accounts import find_user, new_sign_in_link
 

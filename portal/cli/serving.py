@@ -36,6 +36,7 @@ def up(
     with database(migrate=True, port=port):
         from claims.models import Cluster
         from portal import accounts, embedded, registry
+        from portal.data_folder import PORT_FILE, private_file
 
         server = embedded.bind_server(port)
         _choose_clusters(demo, kubeconfig, contexts)
@@ -43,6 +44,7 @@ def up(
             registry.set_interval(Cluster.objects.live(), interval)
         for cluster in Cluster.objects.live().order_by("slug"):
             console.note(f"Scanning {cluster} every {cluster.interval} seconds.")
+        private_file(PORT_FILE).write_text(str(port))
         link = accounts.new_sign_in_link(accounts.find_user(None))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server, contextlib.suppress(KeyboardInterrupt):

@@ -3,12 +3,10 @@ from typing import Any
 
 from django.http import Http404, HttpResponse
 
-from audit.cells import Column
-from audit.grants import Capability
 from audit.models import Holder
 from portal import queries
 from portal.views.findings import WORST_FIRST
-from portal.views.matrix import count_holders, shows_enforced, table, writing
+from portal.views.matrix import count_holders, shows_enforced, status_columns, table, writing
 from portal.views.visit import PAGE_SIZE, Visit, cluster_page
 
 
@@ -43,12 +41,11 @@ def driver_detail(visit: Visit, name: str) -> HttpResponse:
     findings = (
         queries.findings(visit.user).open().filter(cluster=visit.cluster, object_key__in=[a.key for a in accounts])
     )
-    columns = [Column(Capability.DEVICE_STATUS, name), Column(Capability.BINDING), Column(Capability.SLICES)]
     return visit.render(
         "driver",
         driver=name,
         answer=count_holders(writers),
         accounts=[(a, [clue for clue in a.driver_evidence if clue["driver"] == name]) for a in accounts],
         findings=findings.order_by(*WORST_FIRST),
-        **table(visit, writers, columns, enforced=enforced),
+        **table(visit, writers, status_columns([name]), enforced=enforced),
     )

@@ -5,7 +5,7 @@ from typing import cast
 from django.contrib.auth import login
 from django.contrib.auth.decorators import login_not_required
 from django.core.paginator import Paginator
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
@@ -39,3 +39,9 @@ def cluster_list(request: HttpRequest) -> HttpResponse:
     tallies = queries.open_by_severity(user, page)
     rows = [(cluster, {name: n for name, n in tallies[cluster.pk].items() if n}) for cluster in page]
     return render(request, "portal/clusters.html", {"page": page, "rows": rows, "is_member": bool(user.scope.reaches)})
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": "No such route; /api/docs/ lists them."}, status=404)
+    return render(request, "404.html", status=404)

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +14,8 @@ from claims.state import Enforcement
 from portal import queries
 from portal.views.visit import Visit, cluster_page
 
-_MOST_DRIVER_COLUMNS = 12
+_FEW_DRIVERS = 6
+_MOST_DRIVERS = 24
 _NAMESPACE_CAPABILITIES = (Capability.ADMIN_ACCESS, Capability.ADMIN_USE, Capability.LABEL_NAMESPACE)
 _TITLES = {
     Capability.BINDING: "Allocate",
@@ -55,13 +57,31 @@ def count_holders(holders: HolderQuerySet) -> dict[str, int]:
     return holders.aggregate(shown=Count("pk", filter=~folded), folded=Count("pk", filter=folded))
 
 
-def table(visit: Visit, holders: HolderQuerySet, columns: list[Column], *, enforced: bool) -> dict[str, Any]:
-    """The context of parts/matrix_tables.html: the subjects that need a look, then the folded ones."""
+def status_columns(drivers: list[str]) -> list[Column]:
+    by_driver = [Column(Capability.DEVICE_STATUS, name) for name in drivers]
+    others = [Column(Capability.BINDING), Column(Capability.SLICES)]
+    # Behind many drivers, these two would be out of sight.
+    return others + by_driver if len(drivers) > _FEW_DRIVERS else by_driver + others
+
+
+def _drivers_for(known: list[str], grants: Iterable[list[dict[str, Any]]]) -> list[str]:
+    """A column for each driver that a row of this page names. The rest look alike, so a few stand for them."""
+    named = list(dict.fromkeys(g["driver"] for held in grants for g in held if g["driver"] in known))[:_MOST_DRIVERS]
+    others = [name for name in known if name not in named]
+    return [*sorted(named + others[: max(_FEW_DRIVERS - len(named), 0)]), "*"]
+
+
+def table(visit: Visit, holders: HolderQuerySet, columns: list[Column] | None, *, enforced: bool) -> dict[str, Any]:
+    """The context of parts/matrix_tables.html. Without `columns`, the drivers follow from the rows."""
     sort, fields = visit.ordering(_SORTS)
     holders = holders.order_by(*fields).defer("workloads", "driver_evidence")
     shown = visit.page(queries.unfolded(holders))
     folded = visit.page(holders.filter(standing__in=FOLDED), "folded", size=25)
     grants = queries.grants_by_subject(visit.user, visit.cluster, [*shown, *folded])
+    drivers_left_out = 0
+    if not columns:
+        drivers = _drivers_for(visit.scan.drivers, (grants[holder.key] for holder in [*shown, *folded]))
+        columns, drivers_left_out = status_columns(drivers), len(set(visit.scan.drivers) - set(drivers))
     about_status = any(column.driver for column in columns)
 
     def rows(page: Page[Holder]) -> list[Row]:
@@ -75,11 +95,12 @@ def table(visit: Visit, holders: HolderQuerySet, columns: list[Column], *, enfor
             found.append(Row(holder, cells, refused and about_status))
         return found
 
-    any_driver = "Any other driver" if sum(bool(column.driver) for column in columns) > 1 else "Any driver"
     return {
         "sort": sort,
+        "drivers_left_out": drivers_left_out,
+        "drivers_first": bool(columns[0].driver),
         "enforced": enforced,
-        "columns": [(c, any_driver if c.driver == "*" else c.driver or _TITLES[c.capability]) for c in columns],
+        "columns": [(c, "Every driver" if c.driver == "*" else c.driver or _TITLES[c.capability]) for c in columns],
         "driver_columns": sum(bool(column.driver) for column in columns),
         "page": shown,
         "rows": rows(shown),
@@ -92,7 +113,7 @@ def table(visit: Visit, holders: HolderQuerySet, columns: list[Column], *, enfor
 def matrix(visit: Visit) -> HttpResponse:
     enforced, driver = shows_enforced(visit), visit.param("driver")
     about_namespaces = visit.param("view") == "admin"
-    drivers = visit.scan.drivers[:_MOST_DRIVER_COLUMNS]
+    columns: list[Column] | None
     if about_namespaces:
         columns = [Column(capability) for capability in _NAMESPACE_CAPABILITIES]
         only_creators = visit.param("capability") == Capability.ADMIN_ACCESS
@@ -100,11 +121,7 @@ def matrix(visit: Visit) -> HttpResponse:
         creators = queries.holders_of(visit.user, visit.cluster, Q(capability=Capability.ADMIN_ACCESS))
         answer = count_holders(creators)
     else:
-        # With columns left out, a last one for "any other driver" would be wrong about them.
-        every_column = [*drivers, "*"] if drivers == visit.scan.drivers else drivers
-        shown = [driver] if driver and driver != "*" else every_column
-        columns = [Column(Capability.DEVICE_STATUS, name) for name in shown]
-        columns += [Column(Capability.BINDING), Column(Capability.SLICES)]
+        columns = status_columns([driver]) if driver and driver != "*" else None
         wanted = writing(driver, enforced=enforced) if driver else ~Q(capability__in=_NAMESPACE_CAPABILITIES)
         answer = every_driver_writers(visit, enforced=enforced)
     holders = queries.holders_of(visit.user, visit.cluster, wanted)
@@ -115,6 +132,5 @@ def matrix(visit: Visit) -> HttpResponse:
         about_namespaces=about_namespaces,
         answer=answer,
         filtered=bool(text or driver or visit.param("capability")),
-        drivers_left_out=0 if driver or about_namespaces else len(visit.scan.drivers) - len(drivers),
         **table(visit, holders, columns, enforced=enforced),
     )

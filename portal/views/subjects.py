@@ -17,10 +17,10 @@ _MOST_GRANTS_EXPLAINED = 200
 _MOST_WORKLOADS = 20
 
 
-def _routes(grants: Iterable[Grant]) -> list[dict[str, Any]]:
+def _routes(visit: Visit, grants: Iterable[Grant]) -> list[dict[str, Any]]:
     """Each binding once, with all its rules that these grants rest on."""
     routes: dict[tuple[Ref, str | None], dict[str, Any]] = {}
-    for entry in (entry for grant in grants for entry in grant.via):
+    for entry in (entry for grant in grants for entry in queries.visible_via(visit.user, grant.cluster_id, grant.via)):
         route = routes.setdefault((Ref.from_json(entry["binding"]), entry["through_group"]), entry | {"rules": []})
         route["rules"] += [rule for rule in entry["rules"] if rule not in route["rules"]]
     return list(routes.values())
@@ -41,7 +41,7 @@ def subject_detail(visit: Visit, key: str) -> HttpResponse:
         abilities=[capability.meaning for capability in Capability if capability in held - implied],
         writes_status=Capability.CLAIM_STATUS in held,
         page=page,
-        routes=_routes(page),
+        routes=_routes(visit, page),
         workloads=holder.workloads[:_MOST_WORKLOADS],
         more_workloads=max(len(holder.workloads) - _MOST_WORKLOADS, 0),
         findings=findings.order_by(*WORST_FIRST),
@@ -66,7 +66,7 @@ def why(visit: Visit, key: str) -> HttpResponse:
         "by_status_alone": by_status_alone,
         "grants": grants,
         "cut_short": len(grants) == _MOST_GRANTS_EXPLAINED,
-        "routes": _routes(grants),
+        "routes": _routes(visit, grants),
     }
     if visit.request.headers.get("HX-Request"):
         return render(visit.request, "portal/parts/why.html", context | {"cluster": visit.cluster})

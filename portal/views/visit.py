@@ -41,8 +41,12 @@ class Visit:
 
     @property
     def saw_all_rbac(self) -> bool:
-        """Without it a count of subjects is a lower bound, and "nobody" cannot be said."""
         return all(self.scan.coverage_of(kind).complete for kind in kinds.RBAC)
+
+    @property
+    def sees_every_subject(self) -> bool:
+        """Otherwise a count of subjects is a lower bound, and "nobody" cannot be said."""
+        return self.saw_all_rbac and self.user.scope.sees_whole(self.cluster.pk)
 
     def param(self, name: str) -> str:
         return self.request.GET.get(name, "").strip()[:500]

@@ -83,6 +83,9 @@ def test_a_reader_without_rights_never_sees_a_clean_result(plane):
     assert result.exit_code == 3
     assert "Not a clean result" in result.stdout
     assert "No findings" not in result.stdout
+    table = run("matrix", "--kubeconfig", plane.kubeconfig("limited")).stdout
+    assert "Who may do what is unknown" in table
+    assert table.count("403") == 1
 
 
 def test_wrong_credentials_are_exit_2(plane):

@@ -137,6 +137,7 @@ ON_A_GROUP = {
         [m.binding("cluster-admin", "cluster-admin", m.group("system:masters"), EVERYONE)],
         "system:authenticated",
     ),
+    "a default role that was widened": ([m.role("system:basic-user", STATUS)], "system:authenticated"),
     "reading": ([m.binding("wide", "view", EVERYONE)], None),
     "ordinary claims": ([m.namespace("a"), m.binding("wide", "edit", EVERYONE, namespace="a")], None),
     "a label that does not count": (

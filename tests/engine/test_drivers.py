@@ -42,6 +42,25 @@ CASES = {
         [],
         [],
     ),
+    "an agent that shares the driver's Argo CD application": (
+        [*m.plugin(m.EVERYTHING), IN_RELEASE, m.device_class(labels=RELEASE), m.workload("DaemonSet")],
+        [],
+        [],
+    ),
+    "a kubelet plugin with wildcard rights": (
+        [
+            *m.plugin(m.EVERYTHING),
+            m.device_class(labels=RELEASE),
+            m.workload("DaemonSet", labels=RELEASE, host_path="/var/lib/kubelet/plugins"),
+        ],
+        [GPU],
+        ["release"],
+    ),
+    "a namespace owner's database": (
+        [*m.plugin(m.EVERYTHING, namespace="dra"), m.workload("Deployment", env={"DRIVER_NAME": "postgres"})],
+        [],
+        [],
+    ),
     "a database driver": (
         [
             *m.plugin(m.rule("namespaces", "patch", group="")),

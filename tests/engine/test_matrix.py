@@ -111,3 +111,10 @@ def test_a_managed_platforms_own_authorizer_is_named(label, authorizer):
     note = matrix([*m.plugin(STATUS), m.node("n", {label: "x"})])["note"]
     assert "through RBAC" in note
     assert authorizer in note
+
+
+def test_an_account_that_no_binding_names_has_what_its_groups_hold():
+    objects = m.granted("wide", m.group("system:serviceaccounts:vision"), m.SLICES)
+    (grant,) = matrix(objects, "--subject", "vision/default")["grants"]
+    assert (grant["capability"], grant["via"][0]["through_group"]) == ("slices", "system:serviceaccounts:vision")
+    assert matrix(objects, "--subject", "speech/default")["grants"] == []

@@ -140,6 +140,7 @@ def test_pages_of_one_add_up_to_the_whole_list(api, snapshot, path):
         ("findings/", "page_size", "0"),
         ("findings/", "cursor", "nonsense"),
         ("findings/", "cursor", "cD1hYmM="),
+        ("findings/", "format", "csv"),
         ("rules/", "page_size", "many"),
         ("clusters/prod/matrix/", "capability", "fly"),
         ("clusters/prod/matrix/", "at", "noon"),

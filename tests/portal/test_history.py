@@ -170,3 +170,39 @@ def test_any_subject_name_can_be_stored(snapshot):
     snapshot(objects)
     assert snapshot(objects).versions_written == 0
     assert Finding.objects.open().count() == 3
+
+
+def test_one_chart_cannot_pass_for_the_whole_of_a_scanned_cluster(snapshot):
+    snapshot([m.namespace("kube-system", uid="first"), *BROKEN])
+    Cluster.objects.update(in_cluster=True)
+    with pytest.raises(InputError, match="lack its kube-system namespace"):
+        snapshot(UNRELATED)
+    snapshot(UNRELATED, complete=False)
+    assert Finding.objects.open().count() == 1
+
+
+def test_real_data_never_goes_into_the_demo(demo):
+    with pytest.raises(InputError, match="is the demo cluster"):
+        import_state("demo", state_of(BROKEN))
+
+
+def test_a_partial_import_never_narrows_a_finding(snapshot):
+    snapshot(BROKEN)
+    before = Finding.objects.get()
+    snapshot(m.granted("other", m.account(), m.rule("resourceclaims/status", "update"), namespace="a"), complete=False)
+    after = Finding.objects.get()
+    assert (set(after.evidence), after.message) == ({*before.evidence, "claim-status: namespace a"}, before.message)
+    snapshot(BROKEN)
+    assert Finding.objects.get().evidence == before.evidence
+
+
+def test_a_dump_without_an_identity_must_come_from_the_same_address():
+    def dump(address, **coverage):
+        state = state_of([m.namespace("kube-system", uid="first"), *BROKEN], **coverage)
+        state.address = address
+        return state
+
+    import_state("prod", dump("https://prod"))
+    import_state("prod", dump("https://prod", refused=["Namespace"]))
+    with pytest.raises(InputError, match="identity cannot be compared"):
+        import_state("prod", dump("https://staging", refused=["Namespace"]))

@@ -11,7 +11,7 @@ from audit.models import Finding, Holder
 from audit.rules import RULES
 from claims.models import Cluster, Scan
 from portal.demo import load_demo
-from tests.portal.clients import signed_in
+from tests.portal.clients import member, signed_in
 from tests.support import manifests as m
 
 pytestmark = pytest.mark.django_db
@@ -156,3 +156,16 @@ def test_the_number_of_queries_does_not_grow_with_the_cluster(snapshot, address)
             assert client.get(address).status_code == 200
         counts.append(len(queries))
     assert counts[0] == counts[1]
+
+
+def test_a_team_is_never_told_that_nobody_has_access(demo):
+    page = words(signed_in(member("team", cluster="demo", namespaces=["vision"])).get("/clusters/demo/").text)
+    assert "nobody that you may see can write" in page
+    assert "Only administrators" not in page
+
+
+def test_with_many_drivers_those_that_a_row_names_get_a_column(snapshot):
+    classes = [m.device_class(f"a{number}.example.com") for number in range(30)]
+    snapshot([*classes, *m.plugin(m.STATUS, m.own_node("z.example.com"))])
+    assert matrix_row("/clusters/prod/matrix/", "plugin")[-2:] == ["Own node cluster-wide", "None"]
+    assert "25 more drivers have no column" in html("/clusters/prod/matrix/")

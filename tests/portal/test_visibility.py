@@ -32,6 +32,7 @@ OBJECTS = [
     ),
     m.binding("everywhere", "writer", m.account("global", SECRET)),
     m.binding("ours", "writer", m.user("our-developer"), namespace="dra"),
+    *m.granted("labels", m.account(), m.rule("namespaces", "patch", ["dra", SECRET], group="")),
     m.workload("DaemonSet", "theirs", SECRET, runs_as="theirs"),
 ]
 
@@ -93,7 +94,11 @@ def test_a_team_sees_its_own_and_never_another_tenants_name(addresses):
         assert response.status_code == 200, address
         assert SECRET not in response.text, address
     grants = client.get("/api/v1/clusters/prod/matrix/").json()["results"]
-    assert {(g["subject"]["name"], g["namespace"]) for g in grants} == {("plugin", "*"), ("our-developer", "dra")}
+    assert {(g["subject"]["name"], g["namespace"]) for g in grants} == {
+        ("plugin", "*"),
+        ("plugin", "dra"),
+        ("our-developer", "dra"),
+    }
     assert sum(client.get("/api/v1/clusters/prod/").json()["open_findings"].values()) == 1
     theirs = Finding.objects.filter(namespace=SECRET).first()
     for address in (f"/api/v1/findings/{theirs.pk}/", f"/clusters/prod/subjects/{theirs.object_key}/"):

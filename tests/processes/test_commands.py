@@ -48,6 +48,7 @@ def test_up_without_a_cluster_says_so_and_loads_the_demo(portal):
     with portal.start("up", "--port", port, "--no-browser"):
         assert portal.sign_in_link().startswith(f"http://127.0.0.1:{port}/")
         assert [(c["slug"], c["demo"]) for c in portal.api(port)("clusters/").json()["results"]] == [("demo", True)]
+    assert portal.run("sign-in").stdout.startswith(f"http://127.0.0.1:{port}/")
     assert "No cluster found" in portal.log("up").read_text()
     for name in ("claimwatch.sqlite3", "secret-key"):
         assert stat.S_IMODE((portal.folder / "data" / name).stat().st_mode) == 0o600

@@ -37,6 +37,12 @@ CASES = {
         "bad.yaml:1: ClusterRole: expected a list, got text at rules[0].verbs",
     ),
     "an unquoted label": (ROLE + "  labels: {a: true}\n", "put the value in quotes"),
+    "two files joined by cat": (ROLE + BINDING, "bad.yaml:5: another object starts here"),
+    "a kubeconfig": ("apiVersion: v1\nkind: Config\nclusters: []\n", "no Kubernetes object in"),
+    "a list item without a kind": (
+        "kind: List\nitems:\n- metadata: {name: r}\n",
+        "bad.yaml:3: this object has no `kind`",
+    ),
     "no name": (ROLE.replace("name: r", "labels: {}"), "missing field `name` at metadata"),
     "no roleRef": (ROLE.replace("ClusterRole", "ClusterRoleBinding"), "missing field `roleRef`"),
     "no kind": (f"{ROLE}---\n" + ROLE.replace("kind: ClusterRole\n", ""), "bad.yaml:6: this object has no `kind`"),

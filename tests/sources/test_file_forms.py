@@ -52,6 +52,7 @@ FORMS = {
     "a UTF-8 BOM": YAML.encode("utf-8-sig"),
     "a UTF-8 BOM before JSON": JSON.encode("utf-8-sig"),
     "files with a BOM, joined by cat": b"---\n".join(yaml.safe_dump(item).encode("utf-8-sig") for item in OBJECTS),
+    "JSON files with a BOM, joined by cat": b"".join(json.dumps(item).encode("utf-8-sig") for item in OBJECTS),
     "PowerShell's UTF-16": YAML.replace("\n", "\r\n").encode("utf-16"),
     "PowerShell's UTF-16 JSON": JSON.replace("\n", "\r\n").encode("utf-16"),
     "big-endian UTF-16": b"\xfe\xff" + YAML.encode("utf-16-be"),
@@ -143,7 +144,8 @@ def test_the_last_of_two_differing_objects_wins_with_a_warning():
 
 
 def test_a_binding_to_a_role_that_is_not_there_is_pointed_out():
-    result = run("scan", "-", stdin=json.dumps([m.binding("b", "elsewhere", m.account())]))
+    result = run("scan", "-", "--format", "json", stdin=json.dumps([m.binding("b", "elsewhere", m.account())]))
+    assert [role["name"] for role in json.loads(result.stdout)["missing_roles"]] == ["elsewhere"]
     assert "ClusterRole elsewhere" in result.stderr
 
 
@@ -171,3 +173,30 @@ ROLE, BINDING = m.plugin(m.STATUS)
 def test_a_finding_points_at_the_first_line_of_its_role(text, first_line):
     starts = [number for number, line in enumerate(text.split("\n"), 1) if line.startswith(first_line)]
     assert as_json("scan", "-", stdin=text)["findings"][0]["location"] == {"file": "<stdin>", "line": starts[-1]}
+
+
+def test_a_misspelt_rbac_field_is_pointed_out():
+    text = (
+        json.dumps(m.plugin(m.own_node(m.GPU))).replace("resourceNames", "resourceName").replace("subjects", "subject")
+    )
+    warnings = run("scan", "-", stdin=text).stderr
+    assert "unknown field 'resourceName'" in warnings
+    assert "unknown field 'subject'" in warnings
+
+
+def test_a_misspelt_api_group_is_pointed_out():
+    text = json.dumps(m.plugin(m.STATUS)).replace("k8s.io/v1", "k8.io/v1")
+    assert "is rbac.authorization.k8s.io meant?" in run("scan", "-", stdin=text).stderr
+
+
+def test_objects_with_one_generate_name_stay_apart():
+    bindings = [m.binding("b", "r", m.user(name)) | {"metadata": {"generateName": "b-"}} for name in ("one", "two")]
+    report = as_json("scan", "-", stdin=json.dumps([m.role("r", m.STATUS), *bindings]))
+    assert {name for _, name in found(report)} == {"one", "two"}
+
+
+@pytest.mark.parametrize("write", [json.dumps, yaml.safe_dump])
+def test_one_page_of_a_list_is_never_complete(write):
+    page = raw_list(BINDING) | {"metadata": {"continue": "more"}}
+    coverage = as_json("scan", "-", "--complete", stdin=write(page))["coverage"]
+    assert (coverage["ClusterRoleBinding"], coverage["Role"]) == ("partial", "collected")

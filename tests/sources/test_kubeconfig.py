@@ -4,6 +4,7 @@ import os
 import pytest
 
 from claims.errors import InputError
+from claims.sources import kubeconfig
 from claims.sources.kubeconfig import Target, find_target, load_credentials
 from tests.support.commands import run
 from tests.support.processes import free_port
@@ -37,14 +38,16 @@ def test_a_failing_credential_plugin_stops_the_scan_with_its_words(tmp_path):
         "args": ["-c", "echo expired >&2; exit 1"],
     }
     target = find_target(str(write_kubeconfig(tmp_path / "config", "a", user={"exec": plugin})))
-    with pytest.raises(InputError, match=r"credential plugin failed.*expired"):
+    with pytest.raises(InputError, match=r"credential plugin failed.*expired") as failure:
         load_credentials(target)
+    assert "expired" not in failure.value.for_the_record
 
 
 @pytest.mark.parametrize(
     ("damage", "flags", "message"),
     [
         (lambda text: text, [], "cannot reach the cluster at https://127.0.0.1:"),
+        (lambda text: text.replace("https://", "https://a:hunter2@"), [], "cluster at https://127.0.0.1:"),
         (lambda text: text, ["--context", "b"], "has no context 'b'; it has: a"),
         (lambda text: text.replace('"hunter2"', '"hunter2" ]'), [], "not valid YAML"),
         (lambda text: text.replace("hunter2", r"hunter2\nx").replace("https", "http"), [], "holds a line break"),
@@ -68,3 +71,11 @@ def test_with_no_cluster_and_no_files_the_message_offers_both():
     result = run("scan")
     assert result.exit_code == 2
     assert "Pass --kubeconfig, or name files" in result.stderr
+
+
+def test_a_credential_plugin_that_hangs_is_given_up_on(tmp_path, monkeypatch):
+    monkeypatch.setattr(kubeconfig, "PLUGIN_SECONDS", 0.1)
+    plugin = {"apiVersion": "client.authentication.k8s.io/v1", "command": "sleep", "args": ["2"]}
+    target = find_target(str(write_kubeconfig(tmp_path / "config", "a", user={"exec": plugin})))
+    with pytest.raises(InputError, match="gave no answer"):
+        load_credentials(target)
