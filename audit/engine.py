@@ -1,14 +1,16 @@
 """Runs every rule that the source allows, and says which it could not."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from audit.facts import Facts
+from audit.facts import Confirm, Facts, History
 from audit.findings import Finding, Rule, Undecided, Violation, fingerprint
 from audit.rules import RULES
 from claims.kinds import Kind
 from claims.refs import Ref
 from claims.state import ClusterState, Coverage
 
+NEEDS_HISTORY = "needs an audit log, imported into the portal"
 _WHY_MISSING = {
     Coverage.ABSENT: "not in the input",
     Coverage.FORBIDDEN: "the cluster refused to list",
@@ -39,10 +41,15 @@ class Audit:
         return self.state.complete(*rule.needs, *rule.uses)
 
 
-def run_audit(state: ClusterState) -> Audit:
-    audit = Audit(Facts(state))
-    for rule in RULES.values():
-        if reason := _reason_to_skip(rule, state):
+def run_audit(
+    state: ClusterState,
+    confirm: Confirm | None = None,
+    history: History | None = None,
+    rules: Iterable[Rule] = RULES.values(),
+) -> Audit:
+    audit = Audit(Facts(state, confirm, history))
+    for rule in rules:
+        if reason := NEEDS_HISTORY if rule.from_history and not history else _reason_to_skip(rule, state):
             audit.skipped[rule.id] = reason
             continue
         for outcome in rule.check(audit.facts):

@@ -58,6 +58,7 @@ class Rule:
     needs: tuple[Kind, ...]  # skipped unless the source has these
     uses: tuple[Kind, ...]  # may be absent from files; skipped if the cluster refused them
     check: Check
+    from_history: bool = False  # judged on the portal's timeline, and skipped without one
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -84,8 +85,9 @@ def rule(
     controls: tuple[str, ...],
     needs: tuple[Kind, ...],
     uses: tuple[Kind, ...] = (),
+    from_history: bool = False,
 ) -> Callable[[Check], Rule]:
-    return lambda check: Rule(id, severity, title, when, risk, remedy, controls, needs, uses, check)
+    return lambda check: Rule(id, severity, title, when, risk, remedy, controls, needs, uses, check, from_history)
 
 
 def fingerprint(rule_id: str, subject: Ref) -> str:

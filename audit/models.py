@@ -97,7 +97,8 @@ class Holder(OfSubject):
 class FindingQuerySet(ScopedQuerySet["Finding"]):
     def in_namespaces(self, namespaces: list[str]) -> Q:
         their_groups = [f"system:serviceaccounts:{namespace}" for namespace in namespaces]
-        return Q(namespace__in=namespaces) | Q(group="", kind="Group", name__in=their_groups)
+        themselves = Q(kind="Group", name__in=their_groups) | Q(kind="Namespace", name__in=namespaces)
+        return Q(namespace__in=namespaces) | Q(themselves, group="")
 
     def open(self) -> "FindingQuerySet":
         return self.filter(resolved_at=None)

@@ -9,14 +9,18 @@ from django.utils import timezone
 from audit import findings, grants, matrix
 from audit.access import DEPENDS_ON
 from audit.drivers import EVIDENCE_KINDS
-from audit.engine import Audit
+from audit.engine import Audit, run_audit
 from audit.grants import Capability
 from audit.matrix import Standing
 from audit.models import OF_OUTER_HOLDER, Finding, Grant, Holder
+from audit.record_devices import fill_in_timeline, write_devices
+from audit.rules import RULES
+from audit.stored_history import stored_history
 from claims import kinds
 from claims.history import BATCH, Columns, update_rows, write_objects, write_versions
 from claims.models import Cluster, Scan
 from claims.refs import Ref, digest
+from claims.state import ClusterState, Coverage
 
 
 def publish(cluster: Cluster, audit: Audit, source: Scan.Source, seconds: float) -> Scan:
@@ -30,7 +34,9 @@ def publish(cluster: Cluster, audit: Audit, source: Scan.Source, seconds: float)
 
     written = write_objects(cluster, state, account_matters) + _write_grants(cluster, audit)
     written += _write_holders(cluster, audit)
+    written += write_devices(cluster, audit.facts)
     opened, resolved = _write_findings(cluster, audit)
+    fill_in_timeline(cluster, audit.facts)
     cluster.last_scan = Scan.objects.create(
         cluster=cluster,
         source=source,
@@ -130,9 +136,17 @@ def _breadth(holder: matrix.Holder) -> int:
     return max((rank for rank, held in enumerate(from_least, 1) if held), default=0)
 
 
-def _write_findings(cluster: Cluster, audit: Audit) -> tuple[int, int]:
+def rejudge_history(cluster: Cluster) -> tuple[int, int]:
+    """Runs the rules that need only the timeline, so that an imported log need not wait for a scan."""
+    rules = [rule for rule in RULES.values() if rule.from_history]
+    nothing = ClusterState(timezone.now(), coverage=dict.fromkeys(kinds.KINDS.values(), Coverage.ABSENT))
+    audit = run_audit(nothing, history=stored_history(cluster), rules=rules)
+    return _write_findings(cluster, audit, Q(rule__in=[rule.id for rule in rules]))
+
+
+def _write_findings(cluster: Cluster, audit: Audit, judged: Q | None = None) -> tuple[int, int]:
     at = audit.state.taken_at
-    open_rows = Finding.objects.open().filter(cluster=cluster)
+    open_rows = Finding.objects.open().filter(judged or Q(), cluster=cluster)
     unseen = {row.fingerprint: row for row in open_rows.only("fingerprint", "digest", "rule", "unseen_after")}
     opened = []
     for finding in audit.findings:

@@ -1,6 +1,8 @@
 """Sentences that the terminal and the pages must say alike."""
 
 from collections.abc import Iterable
+from datetime import timedelta
+from itertools import dropwhile
 
 from claims.state import Enforcement, ServerInfo
 
@@ -13,6 +15,14 @@ _CLOUD_AUTHORIZERS = {
 
 def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def duration(length: timedelta) -> str:
+    """In its two largest units, as in "3 h 20 min"."""
+    seconds = round(length.total_seconds())
+    amounts = {"d": seconds // 86400, "h": seconds // 3600 % 24, "min": seconds // 60 % 60, "s": seconds % 60}
+    units = list(dropwhile(lambda unit: not amounts[unit], amounts))[:2]
+    return " ".join(f"{amounts[unit]} {unit}" for unit in units if amounts[unit]) or "under 1 s"
 
 
 def listing(words: Iterable[str], most: int = 4) -> str:

@@ -7,21 +7,19 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from claims import kinds, objects, wire
+from claims import decode_dra, kinds, objects, wire
 from claims.kinds import Kind
-from claims.refs import Ref, digest
+from claims.refs import Ref, digest, subject_named
 
 Source = msgspec.Raw | dict[str, Any]
 Fields = dict[str, Any]
 
-_SELECTED_DRIVER = re.compile(r"""device\.driver\s*==\s*["']([^"']+)["']|["']([^"']+)["']\s*==\s*device\.driver""")
 _PLUGIN_FOLDER = re.compile(r"kubelet/+plugins/+([^/]+\.[^/]+)")
 _CSI_SIDECAR = re.compile(r"\bcsi|driver-registrar")
-_ACCOUNT_USER = re.compile(r"system:serviceaccount:([a-z0-9-]+):([a-z0-9.-]+)")
 
 _RBAC_FIELDS = {"apiVersion", "kind", "metadata", "rules", "aggregationRule", "roleRef", "subjects"}
 _RULE_FIELDS = {"apiGroups", "resources", "resourceNames", "nonResourceURLs", "verbs"}
-_BOOLEAN_FIELDS = {"adminAccess", "controller"}
+_BOOLEAN_FIELDS = {"adminAccess", "allowMultipleAllocations", "controller"}
 _YAML_BOOLEANS = {"y": True, "yes": True, "on": True, "n": False, "no": False, "off": False}
 _TEXT_COLLECTIONS = {"labels", "matchLabels", "apiGroups", "resources", "resourceNames", "verbs", "values"}
 
@@ -36,6 +34,8 @@ def decode(kind: Kind, source: Source, default_namespace: str = "default") -> ob
     common = _common(kind, item.metadata, default_namespace)
     if not item.metadata.name:
         common["name"] += digest(item)[:5]  # the server would give each such object a name of its own
+    if issubclass(reader.record, objects.Watched) and re.fullmatch(r"[0-9]{1,18}", str(item.metadata.resource_version)):
+        common["version"] = int(item.metadata.resource_version)
     return reader.record(**common, **reader.reduce(item, common))
 
 
@@ -140,13 +140,22 @@ def _subject(subject: wire.Named, binding_namespace: str) -> Ref:
         return Ref("", "ServiceAccount", namespace, subject.name)
     if subject.kind not in ("User", "Group"):
         raise DecodeError(f"a subject's kind is {subject.kind!r}; it must be ServiceAccount, User or Group")
-    if subject.kind == "User" and (account := _ACCOUNT_USER.fullmatch(subject.name)):
-        return Ref("", "ServiceAccount", account[1], account[2])
-    return Ref("", subject.kind, "", subject.name)
+    return subject_named(subject.name) if subject.kind == "User" else Ref("", "Group", "", subject.name)
 
 
 def _labels(item: wire.LabelledObject, common: Fields) -> Fields:
     return {"labels": {intern(key): intern(value) for key, value in item.metadata.labels.items()}}
+
+
+def _condition(conditions: tuple[wire.Condition, ...], name: str) -> wire.Condition | None:
+    return next((condition for condition in conditions if condition.type == name), None)
+
+
+def _node(item: wire.Node, common: Fields) -> Fields:
+    fields = _labels(item, common)
+    if ready := _condition(item.status.conditions, "Ready"):
+        fields |= {"ready": str(ready.status) == "True", "ready_changed": ready.last_transition_time}
+    return fields
 
 
 def _pod_maker(spec: wire.PodSpec, generated: tuple[wire.PodClaim, ...] = ()) -> Fields:
@@ -158,11 +167,21 @@ def _pod_maker(spec: wire.PodSpec, generated: tuple[wire.PodClaim, ...] = ()) ->
 
 
 def _pod(item: wire.Pod, common: Fields) -> Fields:
-    return _pod_maker(item.spec, item.status.resource_claim_statuses) | {
-        "node": intern(item.spec.node_name),
-        "phase": intern(item.status.phase),
-        "qos": intern(item.status.qos_class),
-    }
+    spec, status = item.spec, item.status
+    fields = _pod_maker(spec, status.resource_claim_statuses)
+    fields |= {"node": intern(spec.node_name), "phase": intern(status.phase), "qos": intern(status.qos_class)}
+    if "claims" not in fields:
+        return fields
+    templates = {claim.name: claim.resource_claim_template_name for claim in spec.resource_claims}
+    fields["made_from"] = {c.resource_claim_name: templates.get(c.name, "") for c in status.resource_claim_statuses}
+    fields["gated"] = bool(spec.scheduling_gates)
+    if scheduled := _condition(status.conditions, "PodScheduled"):
+        fields |= {"scheduling_since": scheduled.last_transition_time, "unschedulable": scheduled.message}
+    if status.phase in ("Succeeded", "Failed"):
+        ends = (container.state.terminated.finished_at for container in status.container_statuses)
+        changes = (condition.last_transition_time for condition in status.conditions)
+        fields["finished_at"] = max(filter(None, ends), default=None) or max(filter(None, changes), default=None)
+    return fields
 
 
 def _workload(item: wire.Workload, common: Fields) -> Fields:
@@ -178,51 +197,6 @@ def _workload(item: wire.Workload, common: Fields) -> Fields:
     }
 
 
-def _requests(spec: wire.ClaimSpec) -> tuple[objects.DeviceRequest, ...]:
-    requests = []
-    for request in spec.devices.requests or ():
-        exact = request.exactly or request
-        classes = (choice.device_class_name for choice in (exact, *request.first_available))
-        requests.append(objects.DeviceRequest(request.name, tuple(filter(None, classes)), exact.admin_access))
-    return tuple(requests)
-
-
-def _claim(item: wire.Claim, common: Fields) -> Fields:
-    allocation = item.status.allocation
-    return {
-        "requests": _requests(item.spec),
-        "allocated": allocation is not None,
-        "devices": tuple(
-            objects.AllocatedDevice(intern(r.driver), r.pool, r.device, r.request, bool(r.admin_access), r.share_id)
-            for r in (allocation.devices.results if allocation else ())
-        ),
-        "reserved_for": tuple(
-            objects.Consumer(user.resource, user.name, user.uid) for user in item.status.reserved_for
-        ),
-    }
-
-
-def _claim_template(item: wire.ClaimTemplate, common: Fields) -> Fields:
-    return {"requests": _requests(item.spec.spec)}
-
-
-def _slice(item: wire.Slice, common: Fields) -> Fields:
-    spec = item.spec
-    return {
-        "driver": intern(spec.driver),
-        "node": spec.node_name,
-        "pool": spec.pool.name,
-        "generation": spec.pool.generation,
-        "slice_count": spec.pool.resource_slice_count,
-        "devices": tuple(objects.Device(intern(device.name)) for device in spec.devices or ()),
-    }
-
-
-def _device_class(item: wire.DeviceClass, common: Fields) -> Fields:
-    matches = (match for selector in item.spec.selectors for match in _SELECTED_DRIVER.findall(selector.cel.expression))
-    return {"drivers": tuple(sorted({left or right for left, right in matches}))}
-
-
 class Reader(NamedTuple):
     shape: type[wire.Wire]
     record: type[objects.Record]
@@ -236,11 +210,11 @@ READERS: dict[Kind, Reader] = {
     ),
     **dict.fromkeys(kinds.WORKLOADS, Reader(wire.Workload, objects.Workload, _workload)),
     kinds.NAMESPACES: Reader(wire.LabelledObject, objects.Namespace, _labels),
-    kinds.NODES: Reader(wire.LabelledObject, objects.Node, _labels),
+    kinds.NODES: Reader(wire.Node, objects.Node, _node),
     kinds.SERVICE_ACCOUNTS: Reader(wire.Object, objects.Record),
     kinds.PODS: Reader(wire.Pod, objects.Pod, _pod),
-    kinds.CLAIMS: Reader(wire.Claim, objects.Claim, _claim),
-    kinds.CLAIM_TEMPLATES: Reader(wire.ClaimTemplate, objects.ClaimTemplate, _claim_template),
-    kinds.SLICES: Reader(wire.Slice, objects.Slice, _slice),
-    kinds.DEVICE_CLASSES: Reader(wire.DeviceClass, objects.DeviceClass, _device_class),
+    kinds.CLAIMS: Reader(wire.Claim, objects.Claim, decode_dra.claim),
+    kinds.CLAIM_TEMPLATES: Reader(wire.ClaimTemplate, objects.ClaimTemplate, decode_dra.claim_template),
+    kinds.SLICES: Reader(wire.Slice, objects.Slice, decode_dra.resource_slice),
+    kinds.DEVICE_CLASSES: Reader(wire.DeviceClass, objects.DeviceClass, decode_dra.device_class),
 }

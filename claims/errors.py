@@ -5,3 +5,7 @@ class InputError(Exception):
     def for_the_record(self) -> str:
         """What may be logged and stored."""
         return str(self)
+
+
+class CannotConfirm(Exception):
+    """A second look at the cluster failed, so the first stays in doubt."""

@@ -36,19 +36,26 @@ def check_succession(cluster: Cluster, state: ClusterState) -> None:
             f"this snapshot, of {state.taken_at:%Y-%m-%d %H:%M:%S} UTC, is older than the last scan of {cluster}, "
             f"of {cluster.last_scan.taken_at:%Y-%m-%d %H:%M:%S} UTC; import it under another name"
         )
-    problem: object
-    if cluster.uid and state.uid:
-        problem = cluster.uid != state.uid and f"its kube-system namespace has UID {state.uid}, not {cluster.uid}"
-    elif cluster.uid and cluster.is_live and state.from_manifests and state.complete(kinds.NAMESPACES):
-        problem = "the files are said to be all of it, and lack its kube-system namespace"
-    else:
-        moved = state.address and cluster.server and state.address != cluster.server
-        problem = moved and f"it is at {state.address}, not {cluster.server}, and its identity cannot be compared"
-    if problem:
-        raise InputError(
-            f"this is not the cluster that {cluster} was: {problem}. "
-            f"If it is meant to take its place, run `claimwatch cluster set {cluster} --repin`"
+    if cluster.uid and cluster.is_live and not state.uid and state.from_manifests and state.complete(kinds.NAMESPACES):
+        raise _another_cluster(cluster, "the files are said to be all of it, and lack its kube-system namespace")
+    check_identity(cluster, state.uid, state.address)
+
+
+def check_identity(cluster: Cluster, uid: str, address: str) -> None:
+    if cluster.uid and uid:
+        if cluster.uid != uid:
+            raise _another_cluster(cluster, f"its kube-system namespace has UID {uid}, not {cluster.uid}")
+    elif address and cluster.server and address != cluster.server:
+        raise _another_cluster(
+            cluster, f"it is at {address}, not {cluster.server}, and its identity cannot be compared"
         )
+
+
+def _another_cluster(cluster: Cluster, sign: str) -> InputError:
+    return InputError(
+        f"this is not the cluster that {cluster} was: {sign}. "
+        f"If it is meant to take its place, run `claimwatch cluster set {cluster} --repin`"
+    )
 
 
 def write_versions(
@@ -73,6 +80,12 @@ def write_versions(
     return len(changed)
 
 
+def _body(record: Record) -> Any:
+    body = msgspec.to_builtins(record)
+    body.pop("version", None)  # it moves with every write, also of a field that is not kept
+    return body
+
+
 def write_objects(cluster: Cluster, state: ClusterState, account_matters: Callable[[Ref], bool]) -> int:
     """Pods are most of a cluster, so only those with a claim or an account that matters are kept."""
     followed = set(
@@ -86,7 +99,7 @@ def write_objects(cluster: Cluster, state: ClusterState, account_matters: Callab
         return (record.namespace, record.name) in followed or account_matters(record.account_ref)
 
     seen = (
-        (r.ref.key, {"kind": r.kind, "namespace": r.namespace, "name": r.name, "body": msgspec.to_builtins(r)})
+        (r.ref.key, {"kind": r.kind, "namespace": r.namespace, "name": r.name, "body": _body(r)})
         for r in filter(worth_keeping, state.all(Record, *kinds.KINDS.values()))
     )
     listed_whole = [name for name, kind in kinds.KINDS.items() if state.complete(kind)]

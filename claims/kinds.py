@@ -19,8 +19,9 @@ class Kind:
     def __repr__(self) -> str:
         return self.name
 
-    def list_path(self, version: str) -> str:
-        return f"/apis/{self.group}/{version}/{self.plural}" if self.group else f"/api/{version}/{self.plural}"
+    def list_path(self, version: str, namespace: str = "") -> str:
+        root = f"/apis/{self.group}/{version}" if self.group else f"/api/{version}"
+        return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"
 
 
 CLUSTER_ROLES = Kind(RBAC_GROUP, "ClusterRole", "clusterroles", namespaced=False)

@@ -8,7 +8,7 @@ from datetime import datetime
 import msgspec
 
 from claims.kinds import KINDS
-from claims.refs import Ref
+from claims.refs import Ref, digest
 
 ADMIN_ACCESS_LABEL = "resource.kubernetes.io/admin-access"
 
@@ -69,7 +69,13 @@ class Binding(Record, frozen=True, kw_only=True):
     subjects: tuple[Ref, ...] = ()
 
 
-class Namespace(Record, frozen=True, kw_only=True):
+class Watched(Record, frozen=True, kw_only=True):
+    """A kind whose changes the timeline follows."""
+
+    version: int = 0  # resourceVersion: it orders what the watcher, snapshots and audit logs saw
+
+
+class Namespace(Watched, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
 
     @property
@@ -79,6 +85,8 @@ class Namespace(Record, frozen=True, kw_only=True):
 
 class Node(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
+    ready: bool | None = None  # None until the kubelet has reported
+    ready_changed: datetime | None = None
 
 
 class PodMaker(Record, frozen=True, kw_only=True):
@@ -104,16 +112,53 @@ class Pod(PodMaker, frozen=True, kw_only=True):
     node: str = ""
     phase: str = ""
     qos: str = ""
+    # The rest is read only for a pod that has claims.
+    made_from: dict[str, str] = {}  # generated claim: its template
+    gated: bool = False
+    scheduling_since: datetime | None = None  # when it was scheduled, or first found unschedulable
+    unschedulable: str = ""  # the scheduler's reason
+    finished_at: datetime | None = None
 
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
 
+class Taint(Part, frozen=True):
+    key: str
+    value: str = ""
+    effect: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}{'=' if self.value else ''}{self.value}:{self.effect}"
+
+
+class Toleration(Taint, frozen=True):
+    any_value: bool = False
+
+    def tolerates(self, taint: Taint) -> bool:
+        same_key = self.key == taint.key or (self.any_value and not self.key)
+        return same_key and self.effect in ("", taint.effect) and (self.any_value or self.value == taint.value)
+
+
+class DeviceId(Part, frozen=True, order=True):
+    driver: str
+    pool: str
+    device: str
+
+    def __str__(self) -> str:
+        return f"{self.driver}/{self.pool}/{self.device}"
+
+    @property
+    def key(self) -> str:
+        return digest(self.driver, self.pool, self.device)
+
+
 class DeviceRequest(Part, frozen=True):
     name: str
-    device_classes: tuple[str, ...] = ()
+    device_classes: tuple[str, ...] = ()  # more than one where any of them will do
     admin_access: bool = False
+    count: int = 1  # 0 asks for all of a node's devices
 
 
 class AllocatedDevice(Part, frozen=True):
@@ -123,6 +168,11 @@ class AllocatedDevice(Part, frozen=True):
     request: str = ""
     admin_access: bool = False
     share_id: str = ""
+    tolerations: tuple[Toleration, ...] = ()
+
+    @property
+    def id(self) -> DeviceId:
+        return DeviceId(self.driver, self.pool, self.device)
 
 
 class Consumer(Part, frozen=True):
@@ -131,7 +181,7 @@ class Consumer(Part, frozen=True):
     uid: str = ""
 
 
-class ClaimTemplate(Record, frozen=True, kw_only=True):
+class ClaimTemplate(Watched, frozen=True, kw_only=True):
     requests: tuple[DeviceRequest, ...] = ()
 
     @property
@@ -142,11 +192,22 @@ class ClaimTemplate(Record, frozen=True, kw_only=True):
 class Claim(ClaimTemplate, frozen=True, kw_only=True):
     allocated: bool = False
     devices: tuple[AllocatedDevice, ...] = ()
+    allocated_at: datetime | None = None  # servers keep this only with a feature gate
+    node: str = ""
     reserved_for: tuple[Consumer, ...] = ()
+    finalizers: tuple[str, ...] = ()
+    device_status: dict[str, str] = {}  # for each driver a digest, which tells whose entries a write changed
+
+    @property
+    def admin_access(self) -> bool:
+        return any(r.admin_access for r in self.requests) or any(device.admin_access for device in self.devices)
 
 
 class Device(Part, frozen=True):
     name: str
+    node: str = ""  # where the slice names none
+    taints: tuple[Taint, ...] = ()  # those that keep claims away
+    shareable: bool = False
 
 
 class Slice(Record, frozen=True, kw_only=True):
@@ -155,6 +216,7 @@ class Slice(Record, frozen=True, kw_only=True):
     pool: str = ""
     generation: int = 0
     slice_count: int = 0
+    written: datetime | None = None
     devices: tuple[Device, ...] = ()
 
 

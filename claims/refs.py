@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import hashlib
+import re
 from typing import Any
 
 import msgspec
+
+_ACCOUNT_USER = re.compile(r"system:serviceaccount:([a-z0-9-]+):([a-z0-9.-]+)")
 
 
 class Ref(msgspec.Struct, frozen=True, order=True, gc=False):
@@ -46,6 +49,11 @@ class Location(msgspec.Struct, frozen=True, gc=False):
 
     def as_json(self) -> dict[str, Any]:
         return {"file": self.file, "line": self.line}
+
+
+def subject_named(username: str) -> Ref:
+    account = _ACCOUNT_USER.fullmatch(username)
+    return Ref("", "ServiceAccount", account[1], account[2]) if account else Ref("", "User", "", username)
 
 
 def digest(*parts: object) -> str:

@@ -79,6 +79,12 @@ class ClusterState:
         kind = kinds.find_kind(ref.group, ref.kind)
         return self.records[kind].get((ref.namespace, ref.name)) if kind else None
 
+    def pod(self, namespace: str, name: str) -> objects.Pod | None:
+        return cast(objects.Pod | None, self.records[kinds.PODS].get((namespace, name)))
+
+    def node(self, name: str) -> objects.Node | None:
+        return cast(objects.Node | None, self.records[kinds.NODES].get(("", name)))
+
     def complete(self, *of_kinds: Kind) -> bool:
         return all(self.coverage[kind].complete for kind in of_kinds)
 

@@ -1,10 +1,12 @@
 """Objects as Kubernetes spells them. A field that is not declared here is skipped unread."""
 
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import field
+
+Time = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False, frozen=True):
@@ -31,8 +33,9 @@ class BaseMeta(Wire, frozen=True):
     generate_name: str = ""
     namespace: str = ""
     uid: str = ""
-    creation_timestamp: datetime | None = None
-    deletion_timestamp: datetime | None = None
+    resource_version: Any = ""
+    creation_timestamp: Time | None = None
+    deletion_timestamp: Time | None = None
     annotations: Annotations = Annotations()
     owner_references: tuple[OwnerReference, ...] = ()
 
@@ -99,7 +102,23 @@ class Binding(Object, frozen=True):
     subjects: tuple[Named, ...] = ()
 
 
+class Condition(Wire, frozen=True):
+    type: str = ""
+    status: str | bool = ""
+    message: str = ""
+    last_transition_time: Time | None = None
+
+
+class NodeStatus(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
+class Node(LabelledObject, frozen=True):
+    status: NodeStatus = NodeStatus()
+
+
 class PodClaim(Wire, frozen=True):
+    name: str = ""
     resource_claim_name: str = ""
     resource_claim_template_name: str = ""
 
@@ -109,11 +128,26 @@ class PodSpec(Wire, frozen=True):
     service_account: str = ""
     node_name: str = ""
     resource_claims: tuple[PodClaim, ...] = ()
+    scheduling_gates: tuple[Wire, ...] = ()
+
+
+class Terminated(Wire, frozen=True):
+    finished_at: Time | None = None
+
+
+class ContainerState(Wire, frozen=True):
+    terminated: Terminated = Terminated()
+
+
+class ContainerStatus(Wire, frozen=True):
+    state: ContainerState = ContainerState()
 
 
 class PodStatus(Wire, frozen=True):
     phase: str = ""
     qos_class: str = ""
+    conditions: tuple[Condition, ...] = ()
+    container_statuses: tuple[ContainerStatus, ...] = ()
     resource_claim_statuses: tuple[PodClaim, ...] = ()
 
 
@@ -167,7 +201,18 @@ class Workload(Object, frozen=True):
     spec: WorkloadSpec = WorkloadSpec()
 
 
+class Taint(Wire, frozen=True):
+    """Also a toleration, which adds the operator."""
+
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+    operator: str = ""
+
+
 class ExactRequest(Wire, frozen=True):
+    count: int = 1
+    allocation_mode: str = ""
     device_class_name: str = ""
     admin_access: bool = False
 
@@ -195,13 +240,24 @@ class AllocationResult(Wire, frozen=True):
     request: str = ""
     admin_access: bool | None = None
     share_id: str = field(default="", name="shareID")
+    tolerations: tuple[Taint, ...] = ()
 
 
 class AllocatedDevices(Wire, frozen=True):
     results: tuple[AllocationResult, ...] = ()
 
 
+class NodeTerm(Wire, frozen=True):
+    match_fields: tuple[Requirement, ...] = ()
+
+
+class NodeSelector(Wire, frozen=True):
+    node_selector_terms: tuple[NodeTerm, ...] = ()
+
+
 class Allocation(Wire, frozen=True):
+    allocation_timestamp: Time | None = None
+    node_selector: NodeSelector = NodeSelector()
     devices: AllocatedDevices = AllocatedDevices()
 
 
@@ -214,9 +270,15 @@ class Consumer(Wire, frozen=True):
 class ClaimStatus(Wire, frozen=True):
     allocation: Allocation | None = None
     reserved_for: tuple[Consumer, ...] = ()
+    devices: tuple[dict[str, Any], ...] = ()  # only a digest of these is kept
 
 
-class Claim(Object, frozen=True):
+class ClaimMeta(Meta, frozen=True):
+    finalizers: tuple[str, ...] = ()
+
+
+class Claim(Wire, frozen=True):
+    metadata: ClaimMeta
     spec: ClaimSpec = ClaimSpec()
     status: ClaimStatus = ClaimStatus()
 
@@ -235,8 +297,17 @@ class Pool(Wire, frozen=True):
     resource_slice_count: int = 0
 
 
-class Device(Wire, frozen=True):
+class BasicDevice(Wire, frozen=True):
+    node_name: str = ""
+    taints: tuple[Taint, ...] = ()
+    allow_multiple_allocations: bool = False
+
+
+class Device(BasicDevice, frozen=True):
+    """v1beta1 has these fields under `basic`."""
+
     name: str = ""
+    basic: BasicDevice | None = None
 
 
 class SliceSpec(Wire, frozen=True):
@@ -246,7 +317,16 @@ class SliceSpec(Wire, frozen=True):
     devices: tuple[Device, ...] | None = None
 
 
-class Slice(Object, frozen=True):
+class ManagedFields(Wire, frozen=True):
+    time: Time | None = None
+
+
+class SliceMeta(Meta, frozen=True):
+    managed_fields: tuple[ManagedFields, ...] = ()
+
+
+class Slice(Wire, frozen=True):
+    metadata: SliceMeta
     spec: SliceSpec = SliceSpec()
 
 

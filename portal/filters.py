@@ -1,4 +1,4 @@
-"""The filters of findings and grants, the same in a page's URL and in a route's."""
+"""Filters, the same in a page's URL and in a route's."""
 
 import re
 from datetime import datetime
@@ -6,14 +6,17 @@ from typing import Any
 
 import django_filters as filters
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from audit.findings import Severity
 from audit.grants import Capability
 from audit.models import Finding, Grant
 from audit.rules import RULES
+from claims.models import ClaimEvent, Device, Exposure, Tracked
+from claims.sightings import Event
 from claims.times import parse_time
-from portal.queries import mentioning, subject_called
+from portal.queries import containing, mentioning, subject_called
+from portal.timeline_queries import since_then
 
 FINDING_STATUSES = [(status, status) for status in ("open", "waived", "resolved")]
 
@@ -91,3 +94,73 @@ class GrantFilter(filters.FilterSet):  # type: ignore[misc]
     def already_applied(self, rows: QuerySet[Grant], name: str, time: datetime) -> QuerySet[Grant]:
         """The time chooses the scan as well as the rows, so the view applies it."""
         return rows
+
+
+class _TruthFilter(filters.TypedChoiceFilter):  # type: ignore[misc]
+    """django-filter's own reads a word that it does not know as "no filter"."""
+
+    def __init__(self, **options: Any) -> None:
+        words = {"true": True, "True": True, "1": True, "false": False, "False": False, "0": False}
+        super().__init__(choices=_choices(words), coerce=words.get, **options)
+
+
+class EventFilter(filters.FilterSet):  # type: ignore[misc]
+    admin_access = _TruthFilter(help_text="Of claims. Label changes and gaps have neither value.")
+    namespace = filters.CharFilter()
+    event = filters.MultipleChoiceFilter(choices=_choices(Event), distinct=False, help_text="May be repeated.")
+    uid = filters.CharFilter()
+    since = TimeFilter(method="from_then")
+    until = TimeFilter("time", lookup_expr="lte")
+
+    class Meta:
+        model = ClaimEvent
+        fields: list[str] = []
+
+    def from_then(self, rows: QuerySet[ClaimEvent], name: str, time: datetime) -> QuerySet[ClaimEvent]:
+        return rows.filter(since_then(time))
+
+
+class ClaimFilter(filters.FilterSet):  # type: ignore[misc]
+    admin_access = _TruthFilter()
+    namespace = filters.CharFilter()
+    state = filters.ChoiceFilter(choices=Tracked.State.choices)
+    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the namespace or name.")
+
+    class Meta:
+        model = Tracked
+        fields: list[str] = []
+
+    def search(self, rows: QuerySet[Tracked], name: str, text: str) -> QuerySet[Tracked]:
+        return rows.filter(containing(text, "namespace", "name"))
+
+
+class DeviceFilter(filters.FilterSet):  # type: ignore[misc]
+    driver = filters.CharFilter()
+    pool = filters.CharFilter()
+    node = filters.CharFilter()
+    status = filters.ChoiceFilter(choices=Device.Status.choices)
+    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the node, pool or name.")
+
+    class Meta:
+        model = Device
+        fields: list[str] = []
+
+    def search(self, rows: QuerySet[Device], name: str, text: str) -> QuerySet[Device]:
+        return rows.filter(containing(text, "pool", "name") | Q(node__icontains=text))
+
+
+class ExposureFilter(filters.FilterSet):  # type: ignore[misc]
+    """Nothing filters on the admin claim's namespace: a team could guess other tenants' names by it."""
+
+    driver = filters.CharFilter()
+    pool = filters.CharFilter()
+    device = filters.CharFilter()
+    since = TimeFilter(method="from_then")
+    until = TimeFilter("start", lookup_expr="lte")
+
+    class Meta:
+        model = Exposure
+        fields: list[str] = []
+
+    def from_then(self, rows: QuerySet[Exposure], name: str, time: datetime) -> QuerySet[Exposure]:
+        return rows.filter(Q(end=None) | Q(end__gte=time))

@@ -1,4 +1,4 @@
-"""One holder at a time for a piece of work, across processes. A holder that dies loses the lease within a minute."""
+"""One holder at a time for a piece of work, across processes. A holder that dies soon loses the lease."""
 
 import contextlib
 import secrets
@@ -14,8 +14,8 @@ from django.utils import timezone
 from claims.errors import InputError
 from portal.models import Lease
 
-LIFETIME = timedelta(seconds=40)
-_RENEW_SECONDS = 10
+LIFETIME = timedelta(seconds=20)
+_RENEW_SECONDS = 4
 
 
 class LeaseBusy(InputError):

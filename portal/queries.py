@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import Count, Exists, Q
-from django.db.models.functions import Coalesce
+from django.db.models.functions import Coalesce, Greatest
 from django.shortcuts import get_object_or_404
 
 from audit.findings import Severity
@@ -67,7 +67,7 @@ def scan_json(user: Reader, scan: Scan) -> dict[str, Any]:
 
 
 def findings(user: Reader) -> FindingQuerySet:
-    last_seen = Coalesce("unseen_after", "cluster__last_scan__taken_at")
+    last_seen = Greatest("first_seen", Coalesce("unseen_after", "cluster__last_scan__taken_at", "first_seen"))
     return Finding.objects.visible_to(user).select_related("cluster").annotate(last_seen=last_seen)
 
 

@@ -23,6 +23,13 @@ def find_cluster(slug: str) -> Cluster:
     )
 
 
+def cluster_for_import(slug: str, *, demo: bool = False) -> Cluster:
+    cluster, _ = Cluster.objects.get_or_create(slug=slug, defaults={"demo": demo})
+    if cluster.demo and not demo:
+        raise InputError(f"{slug} is the demo cluster; choose another name, or run `claimwatch cluster remove {slug}`")
+    return cluster
+
+
 def point_at(cluster: Cluster, target: "Target") -> None:
     cluster.kubeconfig, cluster.context, cluster.in_cluster = target.kubeconfig, target.context, target.in_cluster
     cluster.next_scan_at = timezone.now()

@@ -1,6 +1,7 @@
 """Django's settings, from the CLAIMWATCH_* variables."""
 
 import os
+from importlib.resources import files
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
 
@@ -95,6 +96,8 @@ TEMPLATES = [
     }
 ]
 STATIC_URL = "/static/"
+# plotly's own script, from its package: clusters are often cut off from any CDN.
+STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
 WHITENOISE_USE_FINDERS = True  # straight from the installed packages, with no collectstatic step
 
 AUTH_USER_MODEL = "portal.User"
@@ -138,6 +141,8 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_FAVICON_HREF": "/static/portal/icon.svg",
     "ENUM_NAME_OVERRIDES": {
         "FindingStatus": "portal.filters.FINDING_STATUSES",
+        "DeviceStatus": "portal.api.timeline_shapes.DEVICE_STATUSES",
+        "ScanSource": "claims.models.Scan.Source",
         "ScanStatus": "claims.models.Scan.Status",
     },
 }

@@ -6,8 +6,9 @@ from datetime import datetime, timedelta
 from django.db import transaction
 from django.utils import timezone
 
-from audit.engine import run_audit
+from audit.engine import Audit, run_audit
 from audit.record import publish
+from audit.stored_history import stored_history
 from claims import kinds
 from claims.errors import InputError
 from claims.history import check_succession
@@ -15,6 +16,7 @@ from claims.models import Cluster, Scan
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState
 from portal.leases import Held, LeaseBusy, holding
+from portal.registry import cluster_for_import
 
 WAIT_FOR_RUNNING_SCAN = 900
 _CLOCK_SKEW = timedelta(minutes=5)
@@ -29,14 +31,15 @@ def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) ->
     # The web process imports this module too, and has no use for the Kubernetes client.
     from claims.sources.api import Api
     from claims.sources.kubeconfig import Target
+    from claims.sources.lister import Lister
     from claims.sources.live import read_cluster
 
     cluster.refresh_from_db()
     started, clock, was_due_at = timezone.now(), time.monotonic(), cluster.next_scan_at
     try:
         with Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster)) as api:
-            state = read_cluster(api, progress)
-        scan = _publish(cluster, state, lease, Scan.Source.LIVE, clock)
+            audit = run_audit(read_cluster(api, progress), Lister(api), stored_history(cluster))
+        scan = _publish(cluster, audit, lease, Scan.Source.LIVE, clock)
     except LeaseBusy:
         raise
     except Exception as error:
@@ -52,25 +55,23 @@ def import_state(slug: str, state: ClusterState, at: datetime | None = None, *, 
     if (at or state.taken_at) > timezone.now() + _CLOCK_SKEW:
         when = f"{at or state.taken_at:%Y-%m-%d %H:%M:%S} UTC"
         raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
-    cluster, _ = Cluster.objects.get_or_create(slug=slug, defaults={"demo": demo})
-    if cluster.demo and not demo:
-        raise InputError(f"{slug} is the demo cluster; choose another name, or run `claimwatch cluster remove {slug}`")
+    cluster = cluster_for_import(slug, demo=demo)
     with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN) as lease:
         cluster.refresh_from_db()
+        clock = time.monotonic()
         if at or state.from_manifests:
             state.taken_at = at or timezone.now()
         if cluster.last_scan and state.from_manifests and not state.complete(*kinds.KINDS.values()):
             state.server = cluster.last_scan.server_info  # a few manifests say nothing of the version
-        return _publish(cluster, state, lease, Scan.Source.IMPORT, time.monotonic())
+        return _publish(cluster, run_audit(state, history=stored_history(cluster)), lease, Scan.Source.IMPORT, clock)
 
 
-def _publish(cluster: Cluster, state: ClusterState, lease: Held, source: Scan.Source, clock: float) -> Scan:
-    audit = run_audit(state)
+def _publish(cluster: Cluster, audit: Audit, lease: Held, source: Scan.Source, clock: float) -> Scan:
     audit.facts.matrix  # noqa: B018 - computed before the transaction, which holds SQLite's only write lock
     with transaction.atomic():
         lease.confirm()
         cluster.refresh_from_db()
-        check_succession(cluster, state)
+        check_succession(cluster, audit.state)
         return publish(cluster, audit, source, time.monotonic() - clock)
 
 

@@ -1,7 +1,19 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
-from portal.views import drivers, findings, front, matrix, overview, scans, search, subjects
+from portal.views import (
+    admin_access,
+    claims,
+    devices,
+    drivers,
+    findings,
+    front,
+    matrix,
+    overview,
+    scans,
+    search,
+    subjects,
+)
 
 cluster_pages = [
     path("", overview.overview, name="overview"),
@@ -13,6 +25,12 @@ cluster_pages = [
     path("subjects/<slug:key>/why/", subjects.why, name="why"),
     path("drivers/", drivers.driver_list, name="drivers"),
     path("drivers/<str:name>/", drivers.driver_detail, name="driver"),
+    path("admin-access/", admin_access.admin_timeline, name="admin-access"),
+    path("admin-access/namespaces/", admin_access.admin_namespaces, name="admin-namespaces"),
+    path("devices/", devices.device_list, name="devices"),
+    path("devices/<slug:key>/", devices.device_detail, name="device"),
+    path("claims/", claims.claim_list, name="claims"),
+    path("claims/<slug:key>/", claims.claim_detail, name="claim"),
     path("scans/", scans.scan_list, name="scans"),
     path("scans/<int:id>/", scans.scan_detail, name="scan"),
     path("scans/start/", scans.start_scan, name="start-scan"),

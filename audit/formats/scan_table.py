@@ -7,7 +7,7 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.table import Table
 
-from audit.engine import Audit
+from audit.engine import NEEDS_HISTORY, Audit
 from audit.findings import Finding
 from audit.formats.terminal import indented, missing_coverage, route, severity_label, source_note, text
 from audit.rules import RULES
@@ -26,6 +26,8 @@ def scan_table(audit: Audit) -> Iterator[RenderableType]:
             yield from _finding(finding, audit)
     yield from _not_judged(audit)
     yield _verdict(audit)
+    if audit.skipped and not audit.state.refused:
+        yield text((f"Skipped for want of input: {listing(audit.skipped)}.", "dim"))
     yield source_note(audit.state)
 
 
@@ -52,12 +54,16 @@ def _not_judged(audit: Audit) -> Iterator[RenderableType]:
     by_reason = defaultdict(list)
     for rule_id, reason in audit.skipped.items():
         by_reason[reason].append(rule_id)
+    refusals = [reason for reason in by_reason if audit.state.refused and reason != NEEDS_HISTORY]
     for reason, rule_ids in by_reason.items():
-        yield text((f"Skipped {count(len(rule_ids), 'rule')}", "bold yellow"), f" ({reason})")
-        yield indented(text((", ".join(rule_ids), "dim")), 2)
+        if reason in refusals:
+            yield text((f"Skipped {count(len(rule_ids), 'rule')}", "bold yellow"), f" ({reason})")
+            yield indented(text((", ".join(rule_ids), "dim")), 2)
     for rule_id, ref in sorted(audit.undecided.values()):
-        yield text(("Undecided ", "bold yellow"), f"{rule_id} for {ref}: it depends on a list that is missing")
-    if by_reason or audit.undecided:
+        yield text(
+            ("Undecided ", "bold yellow"), f"{rule_id} for {ref}: it depends on something that could not be read"
+        )
+    if refusals or audit.undecided:
         yield text()
 
 

@@ -1,12 +1,17 @@
 """The catalogue. A rule is in it by being declared in one of these modules."""
 
 from audit.findings import Rule
-from audit.rules import access, ineffective
+from audit.rules import access, admin, allocation, ineffective, pools
 
 RULES: dict[str, Rule] = {
     rule.id: rule
     for rule in sorted(
-        (value for module in (access, ineffective) for value in vars(module).values() if isinstance(value, Rule)),
+        (
+            value
+            for module in (access, ineffective, admin, allocation, pools)
+            for value in vars(module).values()
+            if isinstance(value, Rule)
+        ),
         key=lambda rule: rule.id,
     )
 }

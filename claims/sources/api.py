@@ -3,8 +3,10 @@
 import contextlib
 import re
 import warnings
+from collections.abc import Iterator
+from functools import partial
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 import msgspec
@@ -61,26 +63,45 @@ class Api:
         self._client.rest_client.pool_manager.clear()
 
     def get(self, path: str, query: dict[str, str] | None = None) -> bytes:
-        try:
-            method, url, signed, _, _ = self._client.param_serialize(
-                "GET", path, query_params=list((query or {}).items()), auth_settings=["BearerToken"]
-            )
-            headers = urllib3.HTTPHeaderDict([*signed.items(), *self._headers])
-            response = self._client.call_api(method, url, headers, _request_timeout=_TIMEOUT)
-            body: bytes = response.read()
-        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
-            raise RequestFailed(_transport_cause(error)) from None
-        except InputError as error:
-            raise RequestFailed(error.for_the_record) from None
-        except ValueError:
-            # Its message would quote the header, and so the token.
-            raise RequestFailed("the kubeconfig's token or server address holds a line break") from None
+        with _failing_plainly():
+            return bytes(self._open(path, query or {}, _TIMEOUT).read())
+
+    def lines(self, path: str, query: dict[str, str], silence_seconds: float) -> Iterator[bytes]:
+        """An answer that is still being written, a line at a time."""
+        with (
+            _failing_plainly(),
+            contextlib.closing(self._open(path, query, (_TIMEOUT[0], silence_seconds)).response) as body,
+        ):
+            rest = b""
+            for chunk in iter(partial(body.read1, decode_content=True), b""):
+                *whole, rest = (rest + chunk).split(b"\n")
+                yield from filter(None, whole)
+
+    def _open(self, path: str, query: dict[str, str], timeout: tuple[float, float]) -> Any:
+        method, url, signed, _, _ = self._client.param_serialize(
+            "GET", path, query_params=list(query.items()), auth_settings=["BearerToken"]
+        )
+        headers = urllib3.HTTPHeaderDict([*signed.items(), *self._headers])
+        response = self._client.call_api(method, url, headers, _request_timeout=timeout)
         if response.status != 200:
             message = response.reason
             with contextlib.suppress(msgspec.DecodeError):
-                message = msgspec.json.decode(body, type=_Status).message
+                message = msgspec.json.decode(response.read(), type=_Status).message
             raise RequestFailed(f"{response.status} {message}", response.status)
-        return body
+        return response
+
+
+@contextlib.contextmanager
+def _failing_plainly() -> Iterator[None]:
+    try:
+        yield
+    except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
+        raise RequestFailed(_transport_cause(error)) from None
+    except InputError as error:
+        raise RequestFailed(error.for_the_record) from None
+    except ValueError:
+        # Its message would quote the header, and so the token.
+        raise RequestFailed("the kubeconfig's token or server address holds a line break") from None
 
 
 def _transport_cause(error: Exception) -> str:

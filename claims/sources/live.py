@@ -8,29 +8,18 @@ from multiprocessing.pool import ThreadPool
 import msgspec
 
 from claims import kinds
-from claims.decode import DecodeError, decode
+from claims.decode import DecodeError
 from claims.errors import InputError
 from claims.kinds import Kind
 from claims.objects import Record
 from claims.sources.api import Api, RequestFailed
+from claims.sources.lister import Lister
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState, Coverage, Enforcement, ServerInfo
 
-PAGE_SIZE = 500
 GATE = "DRAResourceClaimGranularStatusAuthorization"
 _FIRST_WITH_GATE = (1, 36)
 _LISTS_AT_ONCE = 3
-_ATTEMPTS = 3
-
-
-class _ListMeta(msgspec.Struct):
-    next_page: str = msgspec.field(default="", name="continue")
-
-
-class _Page(msgspec.Struct):
-    # Both are required, so that a proxy's stray JSON is not read as an empty list.
-    metadata: _ListMeta
-    items: list[msgspec.Raw] | None
 
 
 class _Version(msgspec.Struct, rename="camel"):
@@ -41,36 +30,16 @@ class _Version(msgspec.Struct, rename="camel"):
     emulation_minor: str = ""
 
 
-class _Named(msgspec.Struct):
-    name: str
-
-
-class _GroupVersion(msgspec.Struct):
-    version: str
-
-
-class _Group(_Named):
-    versions: list[_GroupVersion]
-
-
-class _Groups(msgspec.Struct):
-    groups: list[_Group]
-
-
-class _Resources(msgspec.Struct):
-    resources: list[_Named]
-
-
 def read_cluster(api: Api, progress: Progress = SILENT) -> ClusterState:
     if not api.verified:
         progress.warn(f"the kubeconfig says not to verify the certificate of {api.server}")
     progress.step(api.server)
     state = ClusterState(datetime.now(UTC), _server_info(api), address=api.server)
-    discovery = _Discovery(api)
+    lister = Lister(api)
     # Pods are most of the work, so they start first.
     order = sorted(kinds.KINDS.values(), key=lambda kind: kind is not kinds.PODS)
     with ThreadPool(_LISTS_AT_ONCE) as pool:
-        outcomes = pool.map(partial(_collect, api, discovery, progress), order, chunksize=1)
+        outcomes = pool.map(partial(_collect, lister, progress), order, chunksize=1)
     for kind, (coverage, cause, records) in zip(order, outcomes, strict=True):
         state.coverage[kind], state.causes[kind] = coverage, cause
         state.add(kind, records)
@@ -108,63 +77,12 @@ def _gate(api: Api) -> Enforcement:
     return Enforcement.OFF if sample[1] == b"0" else Enforcement.ON
 
 
-class _Discovery:
-    """Asks what is served. A list cannot tell: without rights, an unserved group answers 403 too."""
-
-    def __init__(self, api: Api) -> None:
-        self._api = api
-        self._answers: dict[str, bytes] = {}
-
-    def _get(self, path: str) -> bytes:
-        if path not in self._answers:
-            self._answers[path] = self._api.get(path)
-        return self._answers[path]
-
-    def version_of(self, kind: Kind) -> str | None:
-        if not kind.optional_versions:
-            return "v1"
-        groups = msgspec.json.decode(self._get("/apis"), type=_Groups).groups
-        served = [entry.version for group in groups if group.name == kind.group for entry in group.versions]
-        for version in dict.fromkeys([*(v for v in kind.optional_versions if v in served), *served]):
-            resources = msgspec.json.decode(self._get(f"/apis/{kind.group}/{version}"), type=_Resources).resources
-            if _Named(kind.plural) in resources:
-                if version not in kind.optional_versions:
-                    raise RequestFailed(f"served only as {kind.group}/{version}, which Claimwatch cannot read")
-                return version
-        return None
-
-
-def _collect(api: Api, discovery: _Discovery, progress: Progress, kind: Kind) -> tuple[Coverage, str, list[Record]]:
+def _collect(lister: Lister, progress: Progress, kind: Kind) -> tuple[Coverage, str, list[Record]]:
     try:
-        if not (version := discovery.version_of(kind)):
+        if not lister.version_of(kind):
             return Coverage.NOT_SERVED, "", []
-        return Coverage.COLLECTED, "", _list_whole(api, kind, version, progress)
+        return Coverage.COLLECTED, "", lister.list(kind, progress).records
     except RequestFailed as error:
         return Coverage.FORBIDDEN if error.status == 403 else Coverage.FAILED, str(error), []
     except (msgspec.DecodeError, DecodeError) as error:
         return Coverage.FAILED, f"unreadable answer: {error}", []
-
-
-def _list_whole(api: Api, kind: Kind, version: str, progress: Progress) -> list[Record]:
-    for _ in range(_ATTEMPTS - 1):
-        try:
-            return _list(api, kind, version, progress)
-        except RequestFailed as error:
-            # A 410 offers a token to go on with, but that would mix two moments of the cluster.
-            if error.status != 410:
-                raise
-    return _list(api, kind, version, progress)
-
-
-def _list(api: Api, kind: Kind, version: str, progress: Progress) -> list[Record]:
-    records: list[Record] = []
-    query = {"limit": str(PAGE_SIZE)}
-    while True:
-        page = msgspec.json.decode(api.get(kind.list_path(version), query), type=_Page)
-        records.extend(decode(kind, item) for item in page.items or ())
-        progress.step(f"{kind.plural}: {len(records):,}")
-        if not page.metadata.next_page:
-            return records
-        if page.metadata.next_page == query.get("continue"):
-            raise RequestFailed("the server sent the same page twice")
-        query["continue"] = page.metadata.next_page

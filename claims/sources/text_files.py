@@ -6,9 +6,10 @@ import json
 import os
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from claims.errors import InputError
 
@@ -17,8 +18,12 @@ STDIN_NAME = "<stdin>"
 _MANIFEST_SUFFIXES = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 
 
-def files_under(path: str) -> Iterator[str]:
-    """The path itself, or for a folder every manifest below it, in a stable order."""
+def _is_manifest(name: str) -> bool:
+    return name.lower().removesuffix(".gz").endswith(_MANIFEST_SUFFIXES)
+
+
+def files_under(path: str, wanted: Callable[[str], bool] = _is_manifest) -> Iterator[str]:
+    """The path itself, or for a folder every wanted file below it, in a stable order."""
     if path == "-" or not Path(path).is_dir():
         yield path
         return
@@ -31,7 +36,7 @@ def files_under(path: str) -> Iterator[str]:
         visited.add(Path(folder).resolve())
         folders[:] = sorted(f for f in folders if f[0] != "." and Path(folder, f).resolve() not in visited)
         for name in sorted(names):
-            if name[0] != "." and name.lower().removesuffix(".gz").endswith(_MANIFEST_SUFFIXES):
+            if name[0] != "." and wanted(name):
                 yield str(Path(folder, name))
 
 
@@ -61,3 +66,33 @@ def _read_within_limit(stream: BinaryIO | gzip.GzipFile, name: str) -> bytes:
         if buffer.tell() > MAX_FILE_BYTES:
             raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB; use `claimwatch dump`")
     return buffer.getvalue()
+
+
+class _LenientGzip(gzip.GzipFile):
+    """A log that was copied while it was being compressed ends early. What it has is kept."""
+
+    cut_short = False
+
+    def read1(self, size: int = -1) -> bytes:
+        try:
+            return b"" if self.cut_short else super().read1(size)
+        except (EOFError, gzip.BadGzipFile, zlib.error):
+            self.cut_short = True
+            return b""
+
+
+class TextStream(io.TextIOWrapper):
+    @property
+    def cut_short(self) -> bool:
+        return isinstance(self.buffer, _LenientGzip) and self.buffer.cut_short
+
+
+@contextmanager
+def open_text(path: str) -> Iterator[TextStream]:
+    """For a file of any size, read as it is used."""
+    try:
+        with io.BufferedReader(sys.stdin.buffer if path == "-" else Path(path).open("rb")) as stream:  # type: ignore[type-var]
+            data: Any = _LenientGzip(fileobj=stream) if stream.peek(2).startswith(b"\x1f\x8b") else stream
+            yield TextStream(data, json.detect_encoding(data.peek(4)[:4]), errors="replace")
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{display_name(path)}: {getattr(error, 'strerror', None) or error}") from None

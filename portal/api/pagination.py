@@ -2,12 +2,15 @@
 
 from typing import Any
 
+from django.core.exceptions import ValidationError as DjangoValidationError
 from drf_spectacular.utils import OpenApiParameter
 from rest_framework import serializers
 from rest_framework.exceptions import NotFound, ValidationError
 from rest_framework.pagination import CursorPagination, LimitOffsetPagination
 from rest_framework.request import Request
 from rest_framework.response import Response
+
+from portal.timeline_queries import IN_ORDER
 
 DEFAULT_PAGE_SIZE = 100
 MAX_PAGE_SIZE = 1000
@@ -37,7 +40,7 @@ class ById(CursorPagination):
     def paginate_queryset(self, queryset: Any, request: Request, view: Any = None) -> list[Any] | None:
         try:
             return super().paginate_queryset(queryset, request, view)
-        except (NotFound, ValueError):
+        except (NotFound, ValueError, DjangoValidationError):
             raise ValidationError({"cursor": ["Not a cursor that this route gave out."]}) from None
 
 
@@ -45,12 +48,17 @@ class NewestFirst(ById):
     ordering = "-id"
 
 
+class InTimeOrder(ById):
+    ordering = IN_ORDER  # type: ignore[assignment]
+    offset_cutoff = 10**9  # everything that one scan found shares its time
+
+
 class BySlug(ById):
     ordering = "slug"
 
 
-class InMemory(LimitOffsetPagination):
-    """For the rule catalogue, which is no table."""
+class ByOffset(LimitOffsetPagination):
+    """For short lists that have no id to page by."""
 
     limit_query_param = "page_size"
     offset_query_param = "cursor"
@@ -59,7 +67,7 @@ class InMemory(LimitOffsetPagination):
         return _number(request, "page_size", DEFAULT_PAGE_SIZE, 1, MAX_PAGE_SIZE)
 
     def get_offset(self, request: Request) -> int:
-        return _number(request, "cursor", 0, 0, MAX_PAGE_SIZE)
+        return _number(request, "cursor", 0, 0, 10**9)
 
     def get_paginated_response(self, data: Any) -> Response:
         return Response({"next": self.get_next_link(), "previous": self.get_previous_link(), "results": data})

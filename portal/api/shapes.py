@@ -15,16 +15,16 @@ class Shape(s.Serializer[Any]):
     pass
 
 
-def _one_of(enum: Any) -> s.ChoiceField:
+def one_of(enum: Any) -> s.ChoiceField:
     return s.ChoiceField([member.value for member in enum])
 
 
-def _texts(**options: Any) -> s.ListField:
+def texts(**options: Any) -> s.ListField:
     return s.ListField(child=s.CharField(allow_blank=True), **options)
 
 
 def _coverage() -> s.DictField:
-    return s.DictField(child=_one_of(Coverage), help_text="By kind. Only `collected` and `not-served` are complete.")
+    return s.DictField(child=one_of(Coverage), help_text="By kind. Only `collected` and `not-served` are complete.")
 
 
 class Reference(Shape):
@@ -35,10 +35,10 @@ class Reference(Shape):
 
 
 class PolicyRule(Shape):
-    api_groups = _texts()
-    resources = _texts()
-    verbs = _texts()
-    resource_names = _texts()
+    api_groups = texts()
+    resources = texts()
+    verbs = texts()
+    resource_names = texts()
     aggregated_from = Reference(allow_null=True)
     added_at_upgrade = s.BooleanField(help_text="A built-in role gains this rule at 1.36.")
 
@@ -61,12 +61,12 @@ class Finding(Shape):
     cluster = s.CharField()
     fingerprint = s.CharField()
     rule = s.CharField()
-    severity = _one_of(Severity)
+    severity = one_of(Severity)
     status = s.ChoiceField(FINDING_STATUSES)
     object = Reference()
     message = s.CharField()
     remedy = s.CharField()
-    evidence = _texts()
+    evidence = texts()
     related = Reference(many=True)
     via = Via(many=True)
     location = Location(allow_null=True)
@@ -77,19 +77,19 @@ class Finding(Shape):
 
 class Grant(Shape):
     subject = Reference()
-    capability = _one_of(Capability)
+    capability = one_of(Capability)
     driver = s.CharField(allow_null=True)
     namespace = s.CharField()
     nodes = s.ChoiceField(["own", "any"], allow_null=True)
-    verbs = _texts()
-    claims = _texts(allow_null=True)
-    slices = _texts(allow_null=True)
+    verbs = texts()
+    claims = texts(allow_null=True)
+    slices = texts(allow_null=True)
     via = Via(many=True)
 
 
 class Matrix(Shape):
-    enforcement = _one_of(Enforcement)
-    drivers = _texts()
+    enforcement = one_of(Enforcement)
+    drivers = texts()
     coverage = _coverage()
     as_of = s.DateTimeField(allow_null=True, help_text="Null if no scan had been made: then nothing is known.")
     note = s.CharField()
@@ -112,7 +112,7 @@ class Snapshot(Shape):
     seconds = s.FloatField()
     error = s.CharField(allow_null=True)
     version = s.CharField(allow_null=True)
-    enforcement = _one_of(Enforcement)
+    enforcement = one_of(Enforcement)
     complete = s.BooleanField()
     coverage = _coverage()
     coverage_causes = s.DictField(child=s.CharField())
@@ -128,7 +128,7 @@ class Cluster(Shape):
     demo = s.BooleanField()
     live = s.BooleanField(help_text="False where snapshots come only from imports.")
     version = s.CharField(allow_null=True)
-    enforcement = _one_of(Enforcement)
+    enforcement = one_of(Enforcement)
     last_scan = s.DateTimeField(allow_null=True, help_text="When the last scan was published.")
     as_of = s.DateTimeField(allow_null=True, help_text="The moment that the last scan describes.")
     stale = s.BooleanField()
@@ -140,14 +140,14 @@ class Cluster(Shape):
 
 class Rule(Shape):
     id = s.CharField()
-    severity = _one_of(Severity)
+    severity = one_of(Severity)
     title = s.CharField()
     when = s.CharField()
     risk = s.CharField()
     remedy = s.CharField()
-    controls = _texts(help_text="Related controls. No claim of compliance.")
-    needs = _texts()
-    uses = _texts()
+    controls = texts(help_text="Related controls. No claim of compliance.")
+    needs = texts()
+    uses = texts()
 
 
 class Detail(Shape):

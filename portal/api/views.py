@@ -105,7 +105,7 @@ class Findings(Route):
 
 class Rules(Route):
     serializer_class = shapes.Rule
-    pagination_class = pagination.InMemory
+    pagination_class = pagination.ByOffset
     filter_backends = []
 
     def list(self, request: Request) -> Response:

@@ -2,12 +2,15 @@
 
 import gzip
 import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import Any
 
 import click
 
 from audit.engine import run_audit
+from audit.facts import Confirm
 from audit.findings import Severity
 from audit.formats.as_csv import matrix_csv
 from audit.formats.as_json import matrix_document, scan_document, to_text
@@ -30,35 +33,40 @@ EXIT_FINDINGS = 1
 EXIT_INCOMPLETE = 3
 
 
-def _read_live(kubeconfig: str | None, context: str | None) -> ClusterState:
+@contextmanager
+def _live(kubeconfig: str | None, context: str | None) -> Iterator[tuple[ClusterState, Confirm]]:
     # The Kubernetes client takes longer to import than a chart takes to scan.
     from claims.sources.api import Api
     from claims.sources.kubeconfig import find_target
+    from claims.sources.lister import Lister
     from claims.sources.live import read_cluster
 
     with Api(find_target(kubeconfig, context)) as api, console.progress() as progress:
-        return read_cluster(api, progress)
+        yield read_cluster(api, progress), Lister(api)
 
 
-def _read_source(
+@contextmanager
+def _opened(
     paths: tuple[str, ...],
     kubeconfig: str | None,
     context: str | None,
     namespace: str,
     complete: bool,
     now: datetime | None,
-) -> ClusterState:
-    if not paths:
-        if namespace != "default":
-            console.note("warning: -n is for objects in files; a live scan always covers the whole cluster")
-        state = _read_live(kubeconfig, context)
-    elif kubeconfig or context:
+) -> Iterator[tuple[ClusterState, Confirm | None]]:
+    """The source's state, and for a live cluster the means to look again."""
+    if paths and (kubeconfig or context):
         raise InputError("give either files or --kubeconfig and --context, not both")
-    else:
-        with console.progress() as progress:
-            state = read_files(paths, namespace=namespace, complete=complete, progress=progress)
-    state.taken_at = now or state.taken_at
-    return state
+    if not paths and namespace != "default":
+        console.note("warning: -n is for objects in files; a live scan always covers the whole cluster")
+    with ExitStack() as stack:
+        if paths:
+            progress = stack.enter_context(console.progress())
+            state, confirm = read_files(paths, namespace=namespace, complete=complete, progress=progress), None
+        else:
+            state, confirm = stack.enter_context(_live(kubeconfig, context))
+        state.taken_at = now or state.taken_at
+        yield state, confirm
 
 
 def warn_of_missing_roles(state: ClusterState, rbac: Rbac) -> None:
@@ -93,7 +101,8 @@ def scan(output_format: str, fail_on: str, output: str | None, **source: Any) ->
     claimwatch scan --context prod
     helm template ./chart | claimwatch scan -n dra -
     """
-    audit = run_audit(_read_source(**source))
+    with _opened(**source) as (state, confirm):
+        audit = run_audit(state, confirm)
     warn_of_missing_roles(audit.state, audit.facts.matrix.rbac)
     console.write(to_text(scan_document(audit)) if output_format == "json" else scan_table(audit), output)
     _exit_if_incomplete(audit.state)
@@ -117,7 +126,8 @@ def matrix(
     claimwatch matrix --driver gpu.example.com
     claimwatch matrix --subject dra/plugin rbac.yaml
     """
-    whole = Matrix(_read_source(**source))
+    with _opened(**source) as (state, _):
+        whole = Matrix(state)
     warn_of_missing_roles(whole.state, whole.rbac)
     if driver and driver not in (*whole.drivers, "*"):
         console.note(
@@ -143,8 +153,8 @@ def dump(kubeconfig: str | None, context: str | None, output: str) -> None:
     \b
     claimwatch dump --context prod -o prod.json.gz
     """
-    state = _read_live(kubeconfig, context)
-    data = encode_dump(state)
+    with _live(kubeconfig, context) as (state, _):
+        data = encode_dump(state)
     console.write(gzip.compress(data, compresslevel=6) if output.endswith(".gz") else data, output)
     console.note(f"Wrote {count(sum(map(len, state.records.values())), 'object')}.")
     _exit_if_incomplete(state)

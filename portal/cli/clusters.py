@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from audit.rbac import Rbac
+from audit.wording import count
 from claims.errors import InputError
 from claims.sources.files import read_files
 from portal.cli import console, options
@@ -105,7 +106,7 @@ def change(
     if not (kubeconfig or context or in_cluster or interval or repin):
         raise click.UsageError("nothing to change: pass at least one option")
     with database():
-        from claims.models import Cluster
+        from claims.models import Cluster, Watch
         from portal.registry import find_cluster, point_at, set_interval
 
         cluster = find_cluster(slug)
@@ -117,6 +118,7 @@ def change(
             set_interval(rows, interval)
         if repin:
             rows.update(uid="", server="")
+            Watch.objects.filter(cluster=cluster).update(versions={})  # they were another cluster's
         console.note(f"Changed {slug}.")
 
 
@@ -180,14 +182,23 @@ def snapshot(slug: str) -> None:
 @options.complete
 @options.default_namespace
 @click.option("--at", type=options.Time(), help="When the files were true.  [default: now, or a dump's own time]")
-def import_files(slug: str, paths: tuple[str, ...], complete: bool, namespace: str, at: datetime | None) -> None:
-    """Store a dump or manifests as a snapshot. A new SLUG creates the cluster.
+@click.option("--audit-log", is_flag=True, help="The paths are API server audit logs, or folders of them.")
+def import_files(
+    slug: str, paths: tuple[str, ...], complete: bool, namespace: str, at: datetime | None, audit_log: bool
+) -> None:
+    """Store a dump or manifests as a snapshot, or add audit logs to the timeline. A new SLUG creates the cluster.
 
     Without --complete, manifests can open findings but resolve none.
 
     \b
     claimwatch import edge edge.json.gz
+    claimwatch import prod --audit-log audit.log audit-*.log.gz
     """
+    if audit_log:
+        if complete or at:
+            raise click.UsageError("--complete and --at are for snapshots, not for --audit-log")
+        _import_logs(slug, paths)
+        return
     with console.progress() as progress:
         state = read_files(paths, namespace=namespace, complete=complete, progress=progress)
     warn_of_missing_roles(state, Rbac(state))
@@ -195,6 +206,29 @@ def import_files(slug: str, paths: tuple[str, ...], complete: bool, namespace: s
         from portal.snapshots import import_state
 
         _report(import_state(slug, state, at))
+
+
+def _import_logs(slug: str, paths: tuple[str, ...]) -> None:
+    with database(), console.progress() as progress:
+        from portal.audit_logs import import_logs
+
+        read, new_events = import_logs(slug, paths, progress)
+    click.echo(
+        f"{slug}: {count(read.events, 'audit event')} "
+        f"from {read.since:%Y-%m-%d %H:%M} to {read.until:%Y-%m-%d %H:%M} UTC, "
+        f"{read.used:,} about claims or namespaces; {count(new_events, 'new timeline event')}; "
+        f"{count(read.broken, 'broken line')}"
+    )
+    if read.broken:
+        console.note(f"warning: passed over {count(read.broken, 'broken line')}, first at {', '.join(read.broken_at)}")
+    if read.bodiless:
+        console.note(
+            f"warning: {count(read.bodiless, 'write')} came without the object, as at the Metadata level. "
+            "They name the actor of a change that was watched or scanned, "
+            "but cannot show admin access, devices or labels."
+        )
+    if read.nameless:
+        console.note(f"warning: {count(read.nameless, 'write')} had no name either (generateName), so match nothing.")
 
 
 COMMANDS = [cluster_commands, snapshot, import_files]

@@ -35,7 +35,7 @@ def up(
     """
     with database(migrate=True, port=port):
         from claims.models import Cluster
-        from portal import accounts, embedded, registry
+        from portal import accounts, embedded, registry, watching
         from portal.data_folder import PORT_FILE, private_file
 
         server = embedded.bind_server(port)
@@ -47,7 +47,7 @@ def up(
         private_file(PORT_FILE).write_text(str(port))
         link = accounts.new_sign_in_link(accounts.find_user(None))
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with server, contextlib.suppress(KeyboardInterrupt):
+    with server, contextlib.suppress(KeyboardInterrupt), watching.watchers():
         embedded.start_jobs()
         click.echo(f"Claimwatch is running. Sign in with this link, which works once:\n\n  {link}\n")
         console.note("Press Ctrl-C to stop.")
@@ -80,7 +80,7 @@ def _choose_clusters(demo: bool, kubeconfig: str | None, contexts: tuple[str, ..
 @_port
 @click.option("--workers", type=click.IntRange(1), default=2, show_default=True, help="Processes, of 4 threads each.")
 def web(host: str, port: int, workers: int) -> None:
-    """Serve the dashboard and the API with gunicorn. Scans need `worker` and `beat`.
+    """Serve the dashboard and the API with gunicorn. Scans need `worker` and `beat`; the timeline needs `watch`.
 
     \b
     claimwatch web --host 0.0.0.0
@@ -140,6 +140,26 @@ def beat() -> None:
 
 
 @click.command()
+@click.argument("slugs", nargs=-1, metavar="[SLUG]...", type=options.SLUG)
+def watch(slugs: tuple[str, ...]) -> None:
+    """Record changes to claims and namespaces as they happen, for every cluster or for those named.
+
+    `up` does this by itself. Several may run: each cluster is watched by one at a time.
+
+    \b
+    claimwatch watch prod
+    """
+    with database():
+        from portal import registry, watching
+
+        for slug in slugs:
+            registry.find_cluster(slug)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt), watching.watchers(slugs):
+        threading.Event().wait()
+
+
+@click.command()
 def migrate() -> None:
     """Create the database's tables, or bring them up to date.
 
@@ -168,4 +188,4 @@ def manage(arguments: tuple[str, ...]) -> None:
         execute_from_command_line(["claimwatch manage", *arguments])
 
 
-COMMANDS = [up, web, worker, beat, migrate, manage]
+COMMANDS = [up, web, worker, beat, watch, migrate, manage]

@@ -1,27 +1,33 @@
-"""A made-up cluster to look at. It enters through the same reader and import as anyone's manifests."""
+"""A made-up cluster to look at. It enters through the same readers and imports as anyone's files."""
 
-from datetime import timedelta
+import json
+import tempfile
+from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 
+from django.db import transaction
 from django.utils import timezone
 
 from audit.defaults import defaults
 from claims.errors import InputError
+from claims.events import UNWATCHED, lock_timeline, record_gap
 from claims.kinds import KINDS
-from claims.models import Cluster
+from claims.models import Cluster, Watch
+from claims.sightings import Source
 from claims.sources.files import read_files
 from claims.state import Enforcement, ServerInfo
+from portal.audit_logs import import_logs
+from portal.demo.activity import OUTAGE, Activity
+from portal.registry import cluster_for_import
 from portal.snapshots import import_state
 
 SLUG = "demo"
 FOLDER = Path(__file__).parent
 
-# Days ago, and the manifests that the cluster held then.
-HISTORY = (
-    (9, ("tenants.yaml", "drivers.yaml", "controllers.yaml", "since_fixed.yaml")),
-    (2, ("tenants.yaml", "drivers.yaml", "controllers.yaml")),
-    (0, ("tenants.yaml", "drivers.yaml", "controllers.yaml", "recent.yaml")),
-)
+_ALWAYS = ("tenants.yaml", "drivers.yaml", "controllers.yaml")
+# Hours ago, and the manifests that the cluster held then.
+HISTORY = ((310, (*_ALWAYS, "since_fixed.yaml")), (47, _ALWAYS), (0, (*_ALWAYS, "recent.yaml")))
 
 
 def load_demo() -> None:
@@ -31,12 +37,30 @@ def load_demo() -> None:
         if existing.scans.count() >= len(HISTORY):
             return
         existing.delete()  # its loading was interrupted
-    now = timezone.now()
-    for days_ago, files in HISTORY:
-        state = read_files([str(FOLDER / file) for file in files], complete=True)
-        # What a real API server would have added: its version and its default bindings.
-        state.server = ServerInfo(defaults().version, Enforcement.OFF)
-        for binding in defaults().bindings:
-            state.add(KINDS[binding.kind], [binding])
-        state.locations.clear()
-        import_state(SLUG, state, now - timedelta(days=days_ago), demo=True)
+    activity, cluster = Activity(timezone.now()), cluster_for_import(SLUG, demo=True)
+    _watched(cluster, activity.at(24 * 15), activity.at(OUTAGE[0]))
+    with transaction.atomic():
+        record_gap(cluster, lock_timeline(cluster), activity.at(OUTAGE[1]), Source.WATCH, UNWATCHED)
+    _watched(cluster, activity.at(24 * 15), activity.now)
+    with tempfile.TemporaryDirectory() as folder:
+        for hours_ago, files in HISTORY:
+            if not hours_ago:
+                import_logs(SLUG, [_as_lines(activity.audit_log(), folder)], demo=True)
+            paths = [*(str(FOLDER / file) for file in files), _as_lines(activity.objects(hours_ago), folder)]
+            state = read_files(paths, complete=True)
+            # What a real API server would have added: its version and its default bindings.
+            state.server = ServerInfo(defaults().version, Enforcement.OFF)
+            for binding in defaults().bindings:
+                state.add(KINDS[binding.kind], [binding])
+            state.locations.clear()
+            import_state(SLUG, state, activity.at(hours_ago), demo=True)
+
+
+def _watched(cluster: Cluster, since: datetime, until: datetime) -> None:
+    Watch.objects.update_or_create(cluster=cluster, defaults={"since": since, "until": until})
+
+
+def _as_lines(items: Iterable[object], folder: str) -> str:
+    path = Path(folder, "lines.jsonl")
+    path.write_text("".join(f"{json.dumps(item)}\n" for item in items))
+    return str(path)

@@ -53,7 +53,7 @@ spec:
   driver: gpu.example.com
   nodeName: gpu-node-2
   pool: {name: gpu-node-2, generation: 1, resourceSliceCount: 1}
-  devices: [{name: gpu-0}, {name: gpu-1}, {name: gpu-2}, {name: gpu-3}]
+  devices: [{name: gpu-0}, {name: gpu-1}, {name: gpu-2}, {name: gpu-3, taints: [{key: gpu.example.com/ecc-errors, effect: NoSchedule}]}]
 ---
 # Migrated by copying a controller's and a scheduler's rules.
 apiVersion: v1
@@ -153,3 +153,43 @@ spec:
   nodeName: edge-node-1
   pool: {name: edge-node-1, generation: 1, resourceSliceCount: 1}
   devices: [{name: fpga-0}]
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: gpu-kubelet-plugin-gpu-node-1
+  namespace: gpu-driver
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: gpu-kubelet-plugin, uid: gpu-kubelet-plugin}]
+spec: {nodeName: gpu-node-1, serviceAccountName: gpu-kubelet-plugin, containers: [{name: main, image: gpu-kubelet-plugin}]}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: gpu-kubelet-plugin-gpu-node-2
+  namespace: gpu-driver
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: gpu-kubelet-plugin, uid: gpu-kubelet-plugin}]
+spec: {nodeName: gpu-node-2, serviceAccountName: gpu-kubelet-plugin, containers: [{name: main, image: gpu-kubelet-plugin}]}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: nic-agent-gpu-node-1
+  namespace: net-driver
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: nic-agent, uid: nic-agent}]
+spec: {nodeName: gpu-node-1, serviceAccountName: nic-agent, containers: [{name: main, image: nic-agent}]}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: nic-agent-gpu-node-2
+  namespace: net-driver
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: nic-agent, uid: nic-agent}]
+spec: {nodeName: gpu-node-2, serviceAccountName: nic-agent, containers: [{name: main, image: nic-agent}]}
+---
+apiVersion: v1
+kind: Pod
+metadata:
+  name: fpga-plugin-edge-node-1
+  namespace: fpga-driver
+  ownerReferences: [{apiVersion: apps/v1, kind: DaemonSet, name: fpga-plugin, uid: fpga-plugin}]
+spec: {nodeName: edge-node-1, serviceAccountName: fpga-plugin, containers: [{name: main, image: fpga-plugin}]}

@@ -16,7 +16,7 @@ metadata: {name: fpga-driver}
 ---
 apiVersion: v1
 kind: Namespace
-metadata: {name: batch}
+metadata: {name: batch, labels: {resource.k8s.io/admin-access: 'true'}}
 ---
 apiVersion: v1
 kind: Namespace
@@ -25,14 +25,6 @@ metadata: {name: ci}
 apiVersion: v1
 kind: Namespace
 metadata: {name: vision}
----
-apiVersion: v1
-kind: Namespace
-metadata: {name: speech}
----
-apiVersion: v1
-kind: Namespace
-metadata: {name: gpu-monitoring, labels: {resource.kubernetes.io/admin-access: 'true'}}
 ---
 apiVersion: v1
 kind: Node

@@ -11,6 +11,7 @@ from django.utils.timesince import timesince
 
 from audit import wording
 from audit.grants import Capability
+from claims.refs import subject_named
 
 register = template.Library()
 
@@ -30,6 +31,9 @@ _COVERAGE = {
 }
 
 register.filter("count", wording.count)
+register.filter("duration", wording.duration)
+register.filter("event_name", lambda name: name.replace("-", " ").capitalize())
+register.filter("short_user", lambda name: subject_named(name).path)
 register.filter("listing", wording.listing)
 register.filter("printable", lambda text: wording.printable(str(text)))
 register.filter("standing", lambda standing: _STANDINGS.get(standing, ""))
@@ -59,8 +63,8 @@ def with_param(context: dict[str, Any], name: str, value: object) -> str:
     """This page's address with one parameter changed. Any change but of a page number starts at the first page."""
     params = context["request"].GET.copy()
     if not isinstance(value, int):
-        params.pop("page", None)
-        params.pop("folded", None)
+        for page in ("page", "folded", "exposures"):
+            params.pop(page, None)
     params[name] = str(value)
     return f"?{params.urlencode()}"
 

@@ -1,10 +1,11 @@
 from collections import defaultdict
 from typing import Any
 
+from django.db.models import Q
 from django.http import Http404, HttpResponse
 
 from audit.models import Holder
-from portal import queries
+from portal import queries, timeline_queries
 from portal.views.findings import WORST_FIRST
 from portal.views.matrix import count_holders, shows_enforced, status_columns, table, writing
 from portal.views.visit import PAGE_SIZE, Visit, cluster_page
@@ -41,9 +42,11 @@ def driver_detail(visit: Visit, name: str) -> HttpResponse:
     findings = (
         queries.findings(visit.user).open().filter(cluster=visit.cluster, object_key__in=[a.key for a in accounts])
     )
+    writes = timeline_queries.status_writes(visit.user, visit.cluster, Q(driver=name))[:PAGE_SIZE]
     return visit.render(
         "driver",
         driver=name,
+        writes=[row | {"user": timeline_queries.username(visit.user, visit.cluster.pk, row["user"])} for row in writes],
         answer=count_holders(writers),
         accounts=[(a, [clue for clue in a.driver_evidence if clue["driver"] == name]) for a in accounts],
         findings=findings.order_by(*WORST_FIRST),

@@ -4,7 +4,8 @@ from django.shortcuts import get_object_or_404
 
 from audit.rules import RULES
 from claims.refs import Ref
-from portal import queries
+from claims.sightings import story_key
+from portal import queries, timeline_queries
 from portal.filters import FindingFilter
 from portal.views.visit import Visit, cluster_page
 
@@ -41,6 +42,7 @@ def finding_detail(visit: Visit, id: int) -> HttpResponse:
     finding = get_object_or_404(rows, pk=id)
     shown = queries.finding_json(visit.user, finding)
     in_paths = {Ref.from_json(entry[part]) for entry in shown["via"] for part in ("binding", "role")}
+    claims = timeline_queries.claims(visit.user, visit.cluster)
     same_object = rows.filter(object_key=finding.object_key).exclude(pk=id)
     return visit.render(
         "finding",
@@ -48,6 +50,7 @@ def finding_detail(visit: Visit, id: int) -> HttpResponse:
         shown=shown,
         related=[ref for ref in map(Ref.from_json, shown["related"]) if ref not in in_paths],
         holder=queries.holders(visit.user, visit.cluster).filter(key=finding.object_key).first(),
+        claim=claims.filter(story=story_key(finding.kind, finding.namespace, finding.name)).order_by("since").last(),
         episodes=same_object.filter(fingerprint=finding.fingerprint).order_by("-first_seen")[:_EPISODES_SHOWN],
         siblings=same_object.open().exclude(fingerprint=finding.fingerprint).order_by(*WORST_FIRST),
     )

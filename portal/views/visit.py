@@ -12,6 +12,7 @@ from django.shortcuts import render
 
 from audit.wording import blind_spot, enforcement_notice
 from claims import kinds
+from claims.fields import storable
 from claims.models import Cluster, Scan
 from claims.state import Coverage, Enforcement
 from portal import queries
@@ -49,7 +50,7 @@ class Visit:
         return self.saw_all_rbac and self.user.scope.sees_whole(self.cluster.pk)
 
     def param(self, name: str) -> str:
-        return self.request.GET.get(name, "").strip()[:500]
+        return str(storable(self.request.GET.get(name, "").strip()[:500]))
 
     def page(self, rows: QuerySet[Any] | Sequence[Any], param: str = "page", size: int = PAGE_SIZE) -> Page[Any]:
         return Paginator(rows, size).get_page(self.param(param))

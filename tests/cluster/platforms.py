@@ -96,9 +96,9 @@ ARGO_CD = [
     m.workload("StatefulSet", "controller", "argocd", runs_as="argocd-application-controller"),
     *m.granted("argocd-server", m.account("argocd-server", "argocd"), *_ARGO_SERVER),
     m.workload("Deployment", "server", "argocd", runs_as="argocd-server"),
-    # An instance that manages one namespace holds the same rules through RoleBindings.
+    # An instance for one namespace holds the server's rules through a RoleBinding, and deploys as its admin.
     m.binding("server", "argocd-server", m.account("team-server", "argocd"), namespace="team-apps"),
-    m.binding("controller", "argocd-application-controller", m.account("team", "argocd"), namespace="team-apps"),
+    m.binding("controller", "admin", m.account("team", "argocd"), namespace="team-apps"),
 ]
 
 PLATFORMS = {"GKE": GKE, "EKS": EKS, "OpenShift": OPENSHIFT, "Argo CD": ARGO_CD}

@@ -2,7 +2,7 @@
 
 import pytest
 
-from claims.sources import live
+from claims.sources import lister, live
 from tests.support.commands import as_json, run
 from tests.support.proxy import Answer, proxy
 
@@ -11,7 +11,7 @@ ROLES = "/clusterroles?"
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr(live, "PAGE_SIZE", 40)
+    monkeypatch.setattr(lister, "PAGE_SIZE", 40)
 
 
 def test_a_scan_sends_only_gets_and_asks_for_no_secrets(plane):
@@ -40,7 +40,7 @@ def test_half_a_list_is_a_failed_list(plane, answer):
         report = as_json("scan", "--kubeconfig", kubeconfig, exits=[3])
     assert report["coverage"]["ClusterRole"] == "failed"
     assert report["findings"] == []
-    assert "ClusterRole" in report["skipped_rules"][0]["reason"]
+    assert {"rule": "grant-ineffective", "reason": "could not list: ClusterRole"} in report["skipped_rules"]
 
 
 @pytest.mark.parametrize("status", [410, 429, 503])

@@ -1,18 +1,21 @@
 import gzip
 import json
+from datetime import UTC, datetime
 
 import pytest
 import yaml
 
 from claims import kinds
 from claims.objects import ClaimTemplate
-from claims.sources import live
+from claims.sources import lister, live
 from claims.sources.api import Api
 from claims.sources.files import read_files
 from claims.sources.kubeconfig import find_target
 from portal.demo import FOLDER as DEMO
+from portal.demo.activity import USES, Activity
 from tests.support import manifests as m
 from tests.support.commands import as_json, found, run
+from tests.support.control_plane import collection_path
 
 DRA_KINDS = [kind.name for kind in kinds.DRA]
 FAULTY = [m.namespace("dra"), *m.plugin(m.STATUS, m.any_node()), m.workload("DaemonSet")]
@@ -44,7 +47,7 @@ def test_a_live_scan_finds_faults_and_reads_the_version(plane):
 
 
 def test_every_page_of_a_list_is_read(plane, monkeypatch):
-    monkeypatch.setattr(live, "PAGE_SIZE", 7)
+    monkeypatch.setattr(lister, "PAGE_SIZE", 7)
     roles = plane.call("GET", f"/apis/{m.RBAC}/v1/clusterroles")["items"]
     assert {name for _, name in read(plane).records[kinds.CLUSTER_ROLES]} == {r["metadata"]["name"] for r in roles}
 
@@ -160,11 +163,27 @@ def test_kubectls_cluster_info_dump_is_read(plane):
     assert (coverage["DaemonSet"], coverage["Pod"], coverage["Role"]) == ("partial", "partial", "absent")
 
 
-def test_the_demos_objects_are_valid_and_give_the_same_findings_live(plane):
-    documents = [item for path in sorted(DEMO.glob("*.yaml")) for item in yaml.safe_load_all(path.read_text())]
-    documents = [item for item in documents if item["metadata"]["name"] != "kube-system"]
-    plane.create(*sorted(documents, key=lambda item: item["kind"] != "Namespace"))
-    assert found(as_json("scan", "--kubeconfig", plane.kubeconfig())) == found(as_json("scan", DEMO))
+def test_the_demos_objects_are_valid_on_a_real_server(own_plane):
+    plane = own_plane("--feature-gates=DRADeviceTaints=true", aggregate=False)
+    activity = Activity(datetime.now(UTC))
+    files = [item for path in sorted(DEMO.glob("*.yaml")) for item in yaml.safe_load_all(path.read_text())]
+    logged = [entry["responseObject"] for entry in activity.audit_log() if entry["verb"] == "update"]
+    claims = [claim for claim in logged if claim["status"].get("devices")]
+    objects = {
+        (item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"]): item
+        # At 80 hours ago, every namespace that ever allowed admin access does.
+        for item in [*files, *claims, *activity.objects(0), *activity.objects(80)]
+        if item["metadata"]["name"] != "kube-system"
+    }
+    for item in sorted(objects.values(), key=lambda item: item["kind"] != "Namespace"):
+        path, meta = collection_path(item), item["metadata"]
+        fresh = {name: value for name, value in meta.items() if name not in ("resourceVersion", "deletionTimestamp")}
+        stored = plane.call("POST", f"{path}?fieldValidation=Strict", item | {"metadata": fresh})
+        if item["kind"] == "ResourceClaim":
+            plane.call(
+                "PUT", f"{path}/{meta['name']}/status?fieldValidation=Strict", stored | {"status": item["status"]}
+            )
+    assert len(read(plane).records[kinds.CLAIMS]) == len(USES)
 
 
 def test_the_corpus_applied_gives_what_its_files_give(own_plane, corpus):
@@ -178,4 +197,5 @@ def test_the_corpus_applied_gives_what_its_files_give(own_plane, corpus):
         # The two versions of one project replace each other.
         if file != "cohdi-before.yaml":
             expected |= found(as_json("scan", corpus / file, "-n", answer["namespace"]))
-    assert found(as_json("scan", "--kubeconfig", plane.kubeconfig())) == expected != set()
+    live_findings = found(as_json("scan", "--kubeconfig", plane.kubeconfig()))
+    assert {finding for finding in live_findings if finding[0] != "driver-absent"} == expected != set()

@@ -10,6 +10,8 @@ HEALTHY_DRIVER = [
     m.namespace("monitoring", admin=True),
     *m.plugin(m.STATUS, m.own_node(m.GPU), m.SLICES),
     m.workload("DaemonSet", env={"DRIVER_NAME": m.GPU}),
+    m.owned(m.pod("plugin-1", nodeName="node-1"), m.workload("DaemonSet")),
+    m.node("node-1"),
     m.device_class(),
     m.resource_slice("node-1"),
 ]
@@ -41,7 +43,7 @@ def test_a_platform_shaped_cluster_has_no_finding(plane, platform):
     objects = [*HEALTHY_DRIVER, *PLATFORMS[platform]]
     plane.create(*objects)
     live = as_json("scan", "--kubeconfig", plane.kubeconfig())
-    assert (live["findings"], live["skipped_rules"]) == ([], [])
+    assert (live["findings"], [entry["rule"] for entry in live["skipped_rules"]]) == ([], ["admin-access-denied"])
     assert as_json("scan", "-", stdin=plane.kubectl("get", ALL_KINDS, "-A", "-o", "yaml"))["findings"] == []
     assert scan(objects)["findings"] == []
     assert as_json("matrix", "--kubeconfig", plane.kubeconfig())["drivers"] == [m.GPU]

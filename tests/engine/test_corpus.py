@@ -55,8 +55,17 @@ def test_a_charts_account_is_tied_to_its_driver(corpus, answers, file):
     assert subject["drivers"] == [answers[file]["driver"]]
 
 
+def test_the_api_fixtures_load_alone_and_together(corpus):
+    fixtures = sorted((corpus / "api-fixtures").iterdir())
+    assert len(fixtures) == 14
+    for path in fixtures:
+        kind = path.suffixes[-2][1:]
+        assert as_json("scan", path)["coverage"].get(kind, "partial") == "partial"
+    assert as_json("scan", *fixtures, "--complete")["coverage"]["ResourceSlice"] == "collected"
+
+
 def test_files_with_nothing_for_these_rules_load_and_are_quiet(corpus):
-    others = [path for path in corpus.rglob("*.yaml") if path.name not in FINDINGS]
-    assert len(others) == 19
+    others = [path for path in corpus.glob("*.yaml") if path.name not in FINDINGS]
+    assert len(others) == 5
     for path in others:
         assert as_json("scan", path, exits=[0])["findings"] == []

@@ -1,9 +1,12 @@
+import json
+import tempfile
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
 
 from claims.models import Cluster
+from portal.audit_logs import import_logs
 from portal.demo import load_demo
 from portal.snapshots import import_state
 from tests.support.commands import state_of
@@ -26,3 +29,10 @@ def snapshot():
 def demo():
     load_demo()
     return Cluster.objects.get(slug="demo")
+
+
+def import_events(events, slug="prod"):
+    with tempfile.NamedTemporaryFile("w") as log:
+        log.writelines(f"{json.dumps(event)}\n" for event in events)
+        log.flush()
+        return import_logs(slug, [log.name])

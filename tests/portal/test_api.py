@@ -21,6 +21,7 @@ OBJECTS = [
     *m.granted("old", m.account("old", "legacy"), m.STATUS),
     *m.granted("nic", m.user("nic"), m.STATUS, m.any_node("nic.example.net")),
     m.device_class(),
+    m.resource_slice("s", node=""),
 ]
 
 
@@ -163,7 +164,7 @@ def test_snapshots_show_missing_coverage(api, snapshot):
     snapshot(OBJECTS, refused=["Role"])
     newest, oldest = results(api, "clusters/prod/snapshots/")
     assert (newest["coverage"]["Role"], newest["complete"], oldest["complete"]) == ("forbidden", False, True)
-    assert len(newest["skipped_rules"]) == len(RULES)
+    assert {"rule": "driver-can-bind", "reason": "the cluster refused to list: Role"} in newest["skipped_rules"]
     for path in ("", "matrix/"):
         assert api.get(f"/api/v1/clusters/prod/{path}").json()["coverage"]["Role"] == "forbidden"
 
@@ -206,7 +207,7 @@ def test_a_token_is_stored_hashed_and_expires():
 def test_the_schema_is_valid_and_has_every_route(tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yaml")
     paths = signed_in().get("/api/schema/", {"format": "json"}).json()["paths"]
-    assert len(paths) == 7
+    assert len(paths) == 13
     matrix_parameters = {p["name"] for p in paths["/api/v1/clusters/{slug}/matrix/"]["get"]["parameters"]}
     assert matrix_parameters >= {"driver", "capability", "subject", "at", "cursor", "page_size"}
 

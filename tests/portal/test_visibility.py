@@ -10,11 +10,15 @@ from django.utils import timezone
 
 from audit.models import Finding
 from claims.models import Cluster
+from claims.objects import DeviceId
 from claims.refs import Ref
+from claims.sightings import tracked_key
 from portal.accounts import find_user, new_sign_in_link
 from portal.models import SignInLink
 from tests.portal.clients import member, signed_in, with_token
+from tests.portal.fixtures import import_events
 from tests.support import manifests as m
+from tests.support.audit_events import event
 
 pytestmark = pytest.mark.django_db
 
@@ -34,6 +38,10 @@ OBJECTS = [
     m.binding("ours", "writer", m.user("our-developer"), namespace="dra"),
     *m.granted("labels", m.account(), m.rule("namespaces", "patch", ["dra", SECRET], group="")),
     m.workload("DaemonSet", "theirs", SECRET, runs_as="theirs"),
+    m.node("node-1"),
+    m.resource_slice("node-1", devices=2),
+    OURS := m.allocated(m.meta(m.claim("training", "dra"), uid="ours")),
+    m.allocated(m.claim("watching", SECRET, admin=True), "gpu-0", "gpu-1"),
 ]
 
 
@@ -47,17 +55,21 @@ def _patterns(resolver, prefix="/"):
 def addresses(snapshot):
     """Every route, filled in with what the team in `dra` may see."""
     scan = snapshot(OBJECTS)
+    by_them = {"user": f"system:serviceaccount:{SECRET}:theirs", "at": scan.taken_at}
+    import_events([event("create", OURS, **by_them), event("update", OURS, "status", **by_them)])
     finding = Finding.objects.get(namespace="dra")
     values = {"slug": "prod", "key": Ref("", "ServiceAccount", "dra", "plugin").key, "name": m.GPU}
 
     def fill(route):
         known = values | {"id": scan.pk if "scans" in route else finding.pk}
+        keys = {"devices": DeviceId(m.GPU, "node-1", "gpu-0").key, "claims": tracked_key("ours")}
+        known |= {"uid": "ours", "key": next((keys[part] for part in keys if part in route), values["key"])}
         return re.sub(r"<\w+:(\w+)>", lambda match: str(known[match[1]]), route)
 
     queries = {"why/": "?capability=device-status&driver=*", "search/": "?q=e"}
     routes = [route for route in _patterns(get_resolver()) if not route.startswith("/sign-")]
     filled = [fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes if "start" not in route]
-    return [*filled, "/clusters/prod/matrix/?view=admin", "/clusters/prod/matrix/?mode=today"]
+    return [*filled, "/clusters/prod/matrix/?view=admin", "/clusters/prod/admin-access/?group=device"]
 
 
 def test_nothing_is_served_without_sign_in(addresses):
@@ -100,6 +112,10 @@ def test_a_team_sees_its_own_and_never_another_tenants_name(addresses):
         ("our-developer", "dra"),
     }
     assert sum(client.get("/api/v1/clusters/prod/").json()["open_findings"].values()) == 1
+    (exposure,) = client.get("/api/v1/clusters/prod/exposures/").json()["results"]
+    assert (exposure["admin_claim"], exposure["tenant_claim"]["name"]) == (None, "training")
+    (device,) = client.get("/api/v1/clusters/prod/devices/").json()["results"]
+    assert (device["status"], device["hidden_claims"]) == ("admin-access", 1)
     theirs = Finding.objects.filter(namespace=SECRET).first()
     for address in (f"/api/v1/findings/{theirs.pk}/", f"/clusters/prod/subjects/{theirs.object_key}/"):
         assert client.get(address).status_code == 404

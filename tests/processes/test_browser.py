@@ -19,6 +19,10 @@ PAGES = (
     f"drivers/{m.GPU}/",
     "scans/",
     "rules/",
+    "admin-access/",
+    "admin-access/namespaces/",
+    "devices/",
+    "claims/",
 )
 
 
@@ -64,7 +68,7 @@ def test_from_sign_in_to_a_cell_and_a_finding(page, start, root):
         page.keyboard.press("Escape")
         expect(panel).to_be_hidden()
 
-        page.get_by_role("link", name="Findings").click()
+        page.get_by_role("navigation", name="Cluster").get_by_role("link", name="Findings").click()
         page.get_by_label("Severity").select_option("critical")
         page.get_by_role("button", name="Filter").click()
         page.get_by_role("link", name="A broad group can tamper with devices").click()
@@ -92,6 +96,23 @@ def test_pages_fit_1024_pixels_and_have_no_serious_accessibility_fault(page, sta
                 faults = Axe().run(page, options={"preload": False}).response["violations"]
                 serious = [(f["id"], f["nodes"][0]["html"]) for f in faults if f["impact"] in ("serious", "critical")]
                 assert serious == [], (scheme, path)
+
+
+def test_from_the_timeline_to_a_claim_and_its_device(page, start, root):
+    portal, up = start
+    with up("--demo"):
+        page.goto(portal.sign_in_link())
+        page.get_by_role("navigation", name="Cluster").get_by_role("link", name="Admin access").click()
+        expect(page.locator("#chart .legendtext")).to_contain_text(["Admin access", "Refused", "Not watched"])
+        expect(page.locator("#chart .ytick")).to_contain_text(["speech · peek"])
+        page.get_by_role("link", name="By device").click()
+        expect(page.locator("#chart .ytick")).to_contain_text(["gpu-node-1/gpu-1"])
+        exposure = page.locator("#exposures").get_by_role("row", name="peek")
+        expect(exposure).to_contain_text("1 s")
+        exposure.get_by_role("link", name="peek").click()
+        expect(page.locator(".lead")).to_contain_text("by speech-lead@example.com")
+        page.locator(".chain").get_by_role("link", name="gpu-1").click()
+        expect(page.locator("#chart .ytick")).to_have_text(["speech", "vision"])
 
 
 def test_scan_now_brings_in_a_new_finding(page, plane, start):

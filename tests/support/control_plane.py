@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -17,7 +18,8 @@ from tests.support import manifests as m
 from tests.support.processes import free_port, running, wait_for
 from tests.support.programs import require
 
-USERS = ("admin", "reader", "limited")
+PRIVILEGED = ("admin", "scheduler", "manager")
+USERS = (*PRIVILEGED, "reader", "limited", "tenant")
 CONTROLLERS = "clusterrole-aggregation-controller"
 
 
@@ -45,12 +47,25 @@ class ControlPlane:
         path.write_text(json.dumps(config))
         return path
 
-    def request(self, method, path, body=None):
-        headers = {"Authorization": f"Bearer {self.tokens['admin']}"}
+    def start_server(self):
+        self._server = self._launch()
+        wait_for(lambda: self.request("GET", "/readyz").status == 200, "the API server")
+
+    def kill_server(self):
+        self._server.kill()
+        self._server.wait()
+
+    def compact_etcd(self):
+        version = self.call("GET", "/api/v1/namespaces")["metadata"]["resourceVersion"]
+        assert urllib3.request("POST", f"{self.etcd_url}/v3/kv/compaction", json={"revision": version}).status == 200
+
+    def request(self, method, path, body=None, *, user="admin", headers=None):
+        merging = {"Content-Type": "application/merge-patch+json"} if method == "PATCH" else {}
+        headers = {"Authorization": f"Bearer {self.tokens[user]}", **merging, **(headers or {})}
         return self.http.request(method, self.url + path, json=body, headers=headers)
 
-    def call(self, method, path, body=None):
-        response = self.request(method, path, body)
+    def call(self, method, path, body=None, **options):
+        response = self.request(method, path, body, **options)
         assert response.status < 300, f"{method} {path}: {response.status} {response.data[:600]}"
         return response.json()
 
@@ -119,7 +134,8 @@ ALL_KINDS = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in KINDS
 
 
 @contextmanager
-def control_plane(*server_flags, aggregate=True):
+def control_plane(*server_flags, aggregate=True, schedule=False):
+    """With `schedule`, the real scheduler and claim controller allocate and release claims."""
     etcd, server = require("etcd"), require("kube-apiserver")
     manager = require("kube-controller-manager") if aggregate else None
     with tempfile.TemporaryDirectory(prefix="claimwatch-plane-") as name, ExitStack() as stack:
@@ -130,13 +146,14 @@ def control_plane(*server_flags, aggregate=True):
         subprocess.run(["openssl", "genrsa", "-out", key, "2048"], check=True, capture_output=True)
         (folder / "tokens.csv").write_text(
             "".join(
-                f"{token},{user},{user}{',system:masters' * (user == 'admin')}\n"
+                f"{token},{user},{user}{',system:masters' * (user in PRIVILEGED)}\n"
                 for user, token in plane.tokens.items()
             )
         )
 
         def start(program, *flags):
-            stack.enter_context(running([program, *flags], folder / f"{Path(program).name}.log", stop=signal.SIGKILL))
+            log = folder / f"{Path(program).name}.log"
+            return stack.enter_context(running([program, *flags], log, stop=signal.SIGKILL))
 
         start(
             etcd,
@@ -148,7 +165,9 @@ def control_plane(*server_flags, aggregate=True):
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
         )
-        start(
+        plane.etcd_url = client_url
+        plane._launch = partial(
+            start,
             server,
             f"--etcd-servers={client_url}",
             "--bind-address=127.0.0.1",
@@ -166,16 +185,14 @@ def control_plane(*server_flags, aggregate=True):
             "--allow-privileged=true",
             *server_flags,
         )
-        wait_for(lambda: plane.request("GET", "/readyz").status == 200, "the API server")
+        plane.start_server()
         wait_for(lambda: plane.call("GET", "/api/v1/namespaces/default"), "the default namespace")
+        alone = ("--leader-elect=false", "--secure-port=0")
+        if schedule:
+            start(require("kube-scheduler"), f"--kubeconfig={plane.kubeconfig('scheduler')}", *alone)
         if manager:
-            start(
-                manager,
-                f"--kubeconfig={plane.kubeconfig()}",
-                "--leader-elect=false",
-                "--secure-port=0",
-                f"--controllers={CONTROLLERS}",
-            )
+            controllers = f"--controllers={CONTROLLERS}{',resourceclaim-controller' * schedule}"
+            start(manager, f"--kubeconfig={plane.kubeconfig('manager')}", *alone, controllers)
             wait_for(lambda: _admin_can_view(plane), "the built-in roles to be aggregated")
         yield plane
 

@@ -135,3 +135,21 @@ def resource_slice(name, driver=GPU, node="node-1", devices=1, version="v1"):
         "devices": [{"name": f"gpu-{number}", **basic} for number in range(devices)],
     }
     return _object(f"{DRA}/{version}", "ResourceSlice", name, spec=spec)
+
+
+def meta(item, **fields):
+    return item | {"metadata": item["metadata"] | fields}
+
+
+def allocated(item, *devices, pool="node-1", reserved_for=(), **result):
+    """The claim as the scheduler leaves it."""
+    admin = {"adminAccess": True} if "adminAccess" in str(item["spec"]) else {}
+    results = [
+        {"request": "gpu", "driver": GPU, "pool": pool, "device": d, **admin, **result} for d in devices or ["gpu-0"]
+    ]
+    consumers = [{"resource": "pods", "name": name, "uid": f"uid-{name}"} for name in reserved_for]
+    return item | {"status": {"allocation": {"devices": {"results": results}}, "reservedFor": consumers}}
+
+
+def using(claim_name, field="resourceClaimName"):
+    return {"resourceClaims": [{"name": "gpu", field: claim_name}]}

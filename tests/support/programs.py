@@ -12,6 +12,7 @@ PACKAGES = {
     "etcd": "etcd",
     "kube-apiserver": "kubernetes-server=1.34",
     "kube-controller-manager": "kubernetes-server=1.34",
+    "kube-scheduler": "kubernetes-server=1.34",
     "kubectl": "kubernetes-client=1.34",
     "initdb": "postgresql",
     "postgres": "postgresql",

@@ -1,0 +1,68 @@
+"""Which devices the drivers offer, and which claims hold them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from claims import kinds
+from claims.objects import AllocatedDevice, Claim, Device, DeviceId, Pod, Slice
+from claims.refs import Ref
+from claims.state import ClusterState
+
+
+class Hold(NamedTuple):
+    claim: Claim
+    result: AllocatedDevice
+
+
+class Offer(NamedTuple):
+    device: Device
+    node: str
+
+
+@dataclass(frozen=True)
+class Pool:
+    slices: list[Slice]  # of the newest generation only, by name
+
+    @classmethod
+    def of(cls, slices: list[Slice]) -> "Pool":
+        newest = max(piece.generation for piece in slices)
+        return cls(sorted((piece for piece in slices if piece.generation == newest), key=lambda piece: piece.name))
+
+    @property
+    def declared(self) -> int:
+        return max(piece.slice_count for piece in self.slices)
+
+    @property
+    def complete(self) -> bool:
+        return len(self.slices) >= self.declared
+
+    @cached_property
+    def offers(self) -> dict[str, Offer]:
+        return {d.name: Offer(d, d.node or piece.node) for piece in self.slices for d in piece.devices}
+
+
+class Inventory:
+    def __init__(self, state: ClusterState) -> None:
+        slices = defaultdict(list)
+        for piece in state.all(Slice, kinds.SLICES):
+            slices[piece.driver, piece.pool].append(piece)
+        self.pools = {name: Pool.of(pieces) for name, pieces in slices.items()}
+        self.drivers = {driver for driver, _ in self.pools}
+        self.claims = sorted(state.all(Claim, kinds.CLAIMS), key=lambda claim: (claim.namespace, claim.name))
+        self.holds: dict[DeviceId, list[Hold]] = defaultdict(list)
+        for claim in self.claims:
+            for result in claim.devices:
+                self.holds[result.id].append(Hold(claim, result))
+        self._users: dict[tuple[str, str], list[Pod]] = defaultdict(list)
+        for pod in state.all(Pod, kinds.PODS):
+            for name in dict.fromkeys(pod.claims):
+                self._users[pod.namespace, name].append(pod)
+
+    def offer(self, device: DeviceId) -> Offer | None:
+        pool = self.pools.get((device.driver, device.pool))
+        return pool.offers.get(device.device) if pool else None
+
+    def pods_using(self, claim: Claim | Ref) -> list[Pod]:
+        return self._users.get((claim.namespace, claim.name), [])

@@ -1,0 +1,111 @@
+"""Why a claim has not been allocated, as far as the cluster's objects tell."""
+
+from collections import Counter, defaultdict
+from enum import IntEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from audit.inventory import Inventory
+from audit.wording import listing
+from claims import kinds
+from claims.objects import Claim, DeviceClass, DeviceId, DeviceRequest, Pod
+from claims.state import ClusterState, Coverage
+
+
+class Cause(IntEnum):
+    """From the most telling to the least."""
+
+    NO_CLASS = 1
+    NO_DEVICES = 2
+    ALL_TAKEN = 3
+    SCHEDULER = 4
+    UNUSED = 5
+
+
+class Reason(NamedTuple):
+    cause: Cause
+    sentence: str
+
+
+class _Supply(NamedTuple):
+    """The most devices that one node can be given."""
+
+    offered: int
+    free: int
+    has_idle_node: bool
+
+
+class Diagnosis:
+    def __init__(self, state: ClusterState, inventory: Inventory) -> None:
+        self._state, self._inventory = state, inventory
+        self._classes = {each.name: each for each in state.all(DeviceClass, kinds.DEVICE_CLASSES)}
+        self._supplies: dict[frozenset[str], _Supply] = {}
+
+    def waiting_pods(self, claim: Claim) -> list[Pod]:
+        """A pod behind a scheduling gate waits for its queue, not for the claim."""
+        pods = self._inventory.pods_using(claim)
+        return [pod for pod in pods if not (pod.node or pod.gated or pod.deleting or pod.finished)]
+
+    def why_pending(self, claim: Claim) -> Reason:
+        if reason := self._shortage(claim):
+            return reason
+        if not (pods := self.waiting_pods(claim)):
+            placed = any(pod.node and not pod.finished for pod in self._inventory.pods_using(claim))
+            why = "its pod was put on a node without the scheduler" if placed else "no pod is waiting for it"
+            return Reason(Cause.UNUSED, why)
+        # A pod gets all of its claims or none.
+        for name in pods[0].claims:
+            other = self._state.records[kinds.CLAIMS].get((claim.namespace, name))
+            if isinstance(other, Claim) and not other.allocated and (reason := self._shortage(other)):
+                return Reason(reason.cause, f"its pod also needs the claim {name}, for which {reason.sentence}")
+        said = next(filter(None, (pod.unschedulable for pod in pods)), "").rstrip(". ")
+        return Reason(Cause.SCHEDULER, f"the scheduler says: {said}" if said else "no scheduler has given a reason")
+
+    def _shortage(self, claim: Claim) -> Reason | None:
+        return min(filter(None, map(self._of_request, claim.requests)), default=None)
+
+    def _seen(self, kind: kinds.Kind) -> bool:
+        return self._state.coverage[kind].complete or self._state.coverage[kind] is Coverage.PARTIAL
+
+    def _of_request(self, request: DeviceRequest) -> Reason | None:
+        classes = [self._classes[name] for name in request.device_classes if name in self._classes]
+        if not classes:
+            missing = Reason(Cause.NO_CLASS, f"no such class as {listing(request.device_classes)} exists")
+            return missing if self._seen(kinds.DEVICE_CLASSES) and request.device_classes else None
+        if not self._seen(kinds.SLICES):
+            return None
+        # A class that names no driver may select any driver's devices.
+        drivers = frozenset(driver for each in classes for driver in each.drivers or self._inventory.drivers)
+        supply, whose = self._supply(drivers), listing(sorted(drivers)) or "any driver"
+        if not supply.offered:
+            return Reason(Cause.NO_DEVICES, f"there are no slices with devices of {whose}")
+        if request.count > supply.offered:
+            return Reason(
+                Cause.NO_DEVICES, f"it asks for {request.count} devices, and no node has more than {supply.offered}"
+            )
+        taken = request.count > supply.free if request.count else not supply.has_idle_node
+        if taken and not request.admin_access:
+            return Reason(Cause.ALL_TAKEN, f"the devices of {whose} are all taken, or too few are free on one node")
+        return None
+
+    def _supply(self, drivers: frozenset[str]) -> _Supply:
+        if drivers not in self._supplies:
+            offered, free = (sum((counts[d] for d in drivers), Counter()) for counts in self._by_driver_and_node)
+            shared, shared_free = offered.pop("", 0), free.pop("", 0)  # devices that every node reaches
+            idle = any(free[node] == offered[node] for node in offered) or 0 < shared == shared_free
+            most, most_free = (max(counts.values(), default=0) for counts in (offered, free))
+            self._supplies[drivers] = _Supply(most + shared, most_free + shared_free, idle)
+        return self._supplies[drivers]
+
+    @cached_property
+    def _by_driver_and_node(self) -> tuple[dict[str, Counter[str]], dict[str, Counter[str]]]:
+        offered: dict[str, Counter[str]] = defaultdict(Counter)
+        free: dict[str, Counter[str]] = defaultdict(Counter)
+        for (driver, name), pool in self._inventory.pools.items():
+            for device, node in pool.offers.values():
+                holds = self._inventory.holds.get(DeviceId(driver, name, device.name), ())
+                host = self._state.node(node)
+                usable = not device.taints and not (host and host.ready is False)
+                offered[driver][node] += 1
+                free[driver][node] += usable and all(hold.result.admin_access for hold in holds)
+        return offered, free

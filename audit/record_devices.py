@@ -1,0 +1,94 @@
+"""The part of publishing a scan that concerns devices, claims and the timeline."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from django.db.models import Q
+
+from audit.facts import Facts
+from audit.inventory import Hold
+from claims import kinds
+from claims.events import UNWATCHED, lock_timeline, record_gap, record_sightings
+from claims.history import Columns, update_rows, write_versions
+from claims.models import Cluster, Device, Tracked
+from claims.models.timeline import VOUCHES_FOR
+from claims.objects import DeviceId
+from claims.owners import origin_of
+from claims.reconcile import differences
+from claims.sightings import Source, uid_of
+
+
+def write_devices(cluster: Cluster, facts: Facts) -> int:
+    state, inventory = facts.state, facts.inventory
+    claims_whole = state.complete(kinds.CLAIMS)
+    # Without the whole list of claims, a device that seems free may not be.
+    stored = Device.objects.as_of().filter(cluster=cluster).exclude(claims=[])
+    earlier = {} if claims_whole else {row.key: row for row in stored}
+
+    def seen() -> Iterator[tuple[str, Columns]]:
+        for (driver, name), pool in inventory.pools.items():
+            for device, node in pool.offers.values():
+                device_id = DeviceId(driver, name, device.name)
+                holds, key = inventory.holds.get(device_id, []), device_id.key
+                status, claims = _status(holds, bool(device.taints), claims_whole), _claims(holds)
+                if not holds and (old := earlier.get(key)):
+                    status, claims = old.status, old.claims
+                place = {"driver": driver, "pool": name, "name": device.name, "node": node}
+                yield key, place | {"status": status, "taints": list(map(str, device.taints)), "claims": claims}
+
+    return write_versions(
+        Device, cluster, state.taken_at, seen(), Q() if state.complete(kinds.SLICES) else Q(pk__in=[])
+    )
+
+
+def _claims(holds: list[Hold]) -> list[Columns]:
+    by_uid = {uid_of(hold.claim): hold for hold in holds}
+    return [
+        hold.claim.ref.as_json() | {"uid": uid, "admin_access": hold.result.admin_access}
+        for uid, hold in by_uid.items()
+    ]
+
+
+def _status(holds: list[Hold], tainted: bool, claims_whole: bool) -> str:
+    for status, applies in (
+        (Device.Status.ADMIN, any(hold.result.admin_access for hold in holds)),
+        (Device.Status.TAINTED, tainted),
+        (Device.Status.SHARED, len(holds) > 1 or any(hold.result.share_id for hold in holds)),
+        (Device.Status.ALLOCATED, holds),
+        (Device.Status.FREE, claims_whole),
+    ):
+        if applies:
+            return status.value
+    return Device.Status.UNKNOWN.value
+
+
+def fill_in_timeline(cluster: Cluster, facts: Facts) -> None:
+    """Adds what the watcher missed. Call it last: the watcher waits from here until the scan commits."""
+    state, watch, last = facts.state, lock_timeline(cluster), cluster.last_scan
+    for kind in (kinds.NAMESPACES, kinds.CLAIMS):
+        sightings = differences(
+            cluster,
+            kind,
+            state.records[kind].values(),
+            source=Source.SNAPSHOT,
+            time=state.taken_at,
+            after=last.taken_at if last and last.coverage_of(kind).complete else None,
+            whole=state.complete(kind),
+            origin_of=partial(origin_of, find=state.get),
+        )
+        record_sightings(cluster, list(sightings))
+    record_gap(cluster, watch, state.taken_at, Source.SNAPSHOT, UNWATCHED, longer_than=VOUCHES_FOR)
+    if state.complete(kinds.CLAIMS, kinds.PODS):
+        _write_reasons(cluster, facts)
+
+
+def _write_reasons(cluster: Cluster, facts: Facts) -> None:
+    reasons = {uid_of(c): facts.diagnosis.why_pending(c).sentence for c in facts.inventory.claims if not c.allocated}
+    pending = Tracked.objects.filter(cluster=cluster, kind=kinds.CLAIMS.name, state=Tracked.State.PENDING)
+    changed = defaultdict(list)
+    for pk, uid, old in pending.values_list("pk", "uid", "why_pending"):
+        if (new := reasons.get(uid, old)) != old:
+            changed[new].append(pk)
+    for reason, ids in changed.items():
+        update_rows(pending, ids, why_pending=reason)

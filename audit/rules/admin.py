@@ -1,0 +1,236 @@
+"""Rules on admin access: claims that reach devices which other claims hold."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import timedelta
+
+from audit.facts import Facts, Refusal
+from audit.findings import Severity, Violation, rule
+from audit.grants import Capability, Grant, Path, sorted_paths
+from audit.rbac import name_matches
+from audit.rules.evidence import grant_facts
+from audit.rules.owners import by_owner, some, subject_of
+from audit.subjects import is_broad
+from audit.wording import count, listing
+from claims import kinds
+from claims.objects import ADMIN_ACCESS_LABEL, Claim, ClaimTemplate, Namespace
+from claims.owners import GENERATED
+from claims.refs import Ref, subject_named
+
+ALPHA_LABEL = "resource.k8s.io/admin-access"
+REFUSALS_COUNT_FOR = timedelta(days=7)
+PRIVILEGED_USE = ("NIST AC-6(9)", "NIST AC-6(10)")
+
+_MEANS_NO = ("false", "no", "off", "0", "disabled")
+# They make claims from templates, so their refusals are a template's fault.
+_CLAIM_MAKERS = ("system:serviceaccount:kube-system:resource-claim-controller", "system:kube-controller-manager")
+
+
+def _in_use(facts: Facts) -> list[Claim]:
+    return [claim for claim in facts.inventory.claims if claim.allocated and claim.admin_access]
+
+
+def _drivers(claims: list[Claim]) -> list[str]:
+    return sorted({device.driver for claim in claims for device in claim.devices})
+
+
+@rule(
+    id="admin-access-in-use",
+    severity=Severity.INFO,
+    title="Admin access is in use",
+    when="A claim is allocated with admin access.",
+    risk="Its pods reach devices whoever else is using them, and may be given more control over them.",
+    remedy="Nothing, if this is monitoring or maintenance that you know of. Otherwise delete its pods and the claim.",
+    controls=PRIVILEGED_USE,
+    needs=(kinds.CLAIMS,),
+    uses=GENERATED,
+)
+def admin_access_in_use(facts: Facts) -> Iterator[Violation]:
+    for owner, claims in by_owner(facts, _in_use(facts)).items():
+        devices, drivers = len({device.id for claim in claims for device in claim.devices}), _drivers(claims)
+        whose = f" of {listing(drivers)}" if drivers else ""
+        message = f"{subject_of(owner, claims, 'has', 'have')} admin access to {count(devices, 'device')}{whose}."
+        yield Violation(
+            owner, message, [f"admin-access: driver {d}" for d in drivers], some((c.ref for c in claims), owner)
+        )
+
+
+@rule(
+    id="admin-access-exposure",
+    severity=Severity.MEDIUM,
+    title="Admin access reaches a device that another tenant is using",
+    when="An admin claim holds a device that an ordinary claim of another namespace holds. It is info for a DaemonSet.",
+    risk="The admin pod can watch that tenant's work on the device, and with some drivers read its memory or reset it.",
+    remedy="End the admin pod when its work is done, and tell the tenants if it was not expected.",
+    controls=PRIVILEGED_USE,
+    needs=(kinds.CLAIMS,),
+    uses=GENERATED,
+)
+def admin_access_exposure(facts: Facts) -> Iterator[Violation]:
+    exposed = {
+        claim.ref: holds
+        for claim in _in_use(facts)
+        if (
+            holds := [
+                hold
+                for device in claim.devices
+                if device.admin_access or not any(other.admin_access for other in claim.devices)
+                for hold in facts.inventory.holds[device.id]
+                if not hold.claim.admin_access and hold.claim.namespace != claim.namespace
+            ]
+        )
+    }
+    for owner, claims in by_owner(facts, (claim for claim in _in_use(facts) if claim.ref in exposed)).items():
+        holds = [hold for claim in claims for hold in exposed[claim.ref]]
+        tenants, devices = {hold.claim.ref for hold in holds}, {hold.result.id for hold in holds}
+        users = {facts.top_owner(pod).kind for claim in claims for pod in facts.inventory.pods_using(claim)}
+        message = (
+            f"{subject_of(owner, claims, 'has', 'have')} admin access to {count(len(devices), 'device')} in use by "
+            f"{count(len(tenants), 'claim')} of {count(len({ref.namespace for ref in tenants}), 'other namespace')}."
+        )
+        evidence = [f"admin-access: driver {device.driver}" for device in devices]
+        routine = owner.kind == "DaemonSet" or users == {"DaemonSet"}
+        yield Violation(owner, message, evidence, some(tenants), severity=Severity.INFO if routine else None)
+
+
+@rule(
+    id="admin-access-outlives-label",
+    severity=Severity.HIGH,
+    title="Admin access remains after the namespace lost its label",
+    when="A claim or template asks for admin access, and its namespace lacks the exact label.",
+    risk="The label is checked only on creation. New pods can still use such a claim, and a template's pods hang.",
+    remedy="Delete it, or restore the label if the access is intended.",
+    controls=("NIST AC-6(7)", *PRIVILEGED_USE),
+    needs=(kinds.NAMESPACES,),
+    uses=(kinds.CLAIMS, kinds.CLAIM_TEMPLATES, *GENERATED),
+)
+def admin_access_outlives_label(facts: Facts) -> Iterator[Violation]:
+    state = facts.state
+    unlabelled = {ns.name: ns.ref for ns in state.all(Namespace, kinds.NAMESPACES) if not ns.allows_admin_access}
+    asking = (c for c in state.all(ClaimTemplate, kinds.CLAIMS, kinds.CLAIM_TEMPLATES) if c.admin_access)
+    for owner, claims in by_owner(facts, (claim for claim in asking if claim.namespace in unlabelled)).items():
+        effect = (
+            "No claim can be made from it"
+            if owner.kind == kinds.CLAIM_TEMPLATES.name
+            else "It stays usable all the same"
+        )
+        message = (
+            f"{subject_of(owner, claims, 'asks', 'ask')} for admin access, which {owner.namespace} does not allow."
+        )
+        related = [unlabelled[owner.namespace], *some((claim.ref for claim in claims), owner)]
+        yield Violation(owner, f"{message} {effect}.", [f"admin-access: namespace {owner.namespace}"], related)
+
+
+@rule(
+    id="admin-label-inert",
+    severity=Severity.LOW,
+    title="An admin-access label has no effect",
+    when="A namespace has the alpha key, or a value such as True or yes, and not the exact label.",
+    risk="Someone meant to allow admin access here, and every such claim is refused.",
+    remedy=f'Set {ADMIN_ACCESS_LABEL} to exactly "true", or remove the label.',
+    controls=("NIST CA-7",),
+    needs=(kinds.NAMESPACES,),
+)
+def admin_label_inert(facts: Facts) -> Iterator[Violation]:
+    for namespace in facts.state.all(Namespace, kinds.NAMESPACES):
+        labels = namespace.labels
+        meant = [
+            f"{key}={labels[key]}"
+            for key in (ADMIN_ACCESS_LABEL, ALPHA_LABEL)
+            if labels.get(key, "no").lower() not in _MEANS_NO
+        ]
+        if meant and labels.get(ADMIN_ACCESS_LABEL) not in ("true", "false"):
+            message = f'It has {listing(meant)}, but only {ADMIN_ACCESS_LABEL}="true" allows admin access.'
+            yield Violation(namespace.ref, message, [f"label {label}" for label in meant])
+
+
+@rule(
+    id="admin-label-self-service",
+    severity=Severity.HIGH,
+    title="A tenant can give itself admin access",
+    when="A subject may label a namespace and create claims or templates in it. It is info if it may label them all.",
+    risk="It can set the admin-access label itself, and then claim devices that other tenants are using.",
+    remedy="Bind it to admin or edit, not to a role that can update or patch its namespace, or that namespace's "
+    "status or finalize subresource.",
+    controls=("CIS 5.1.1", "CIS 5.1.3", "NIST AC-6(10)"),
+    needs=kinds.RBAC,
+)
+def admin_label_self_service(facts: Facts) -> Iterator[Violation]:
+    for holder in facts.matrix.holders.values():
+        labelling = holder.own(Capability.LABEL_NAMESPACE)
+        if not labelling or holder.cluster_admin or is_broad(holder.subject):
+            continue
+        creating = defaultdict(set)
+        for resource in ("resourceclaims", "resourceclaimtemplates"):
+            for permission in facts.matrix.rbac.permissions(holder.subject, "create", kinds.DRA_GROUP, resource):
+                if name_matches(permission.rule, ""):
+                    creating[permission.namespace].add(Path.of(holder.subject, permission, resource))
+        usable: list[Grant] = []
+        paths: set[Path] = set()
+        for grant in labelling:
+            where = list(creating) if grant.namespace == "*" else ["*", grant.namespace]
+            if creates := {path for namespace in where for path in creating.get(namespace, ())}:
+                usable.append(grant)
+                paths |= {*grant.paths, *creates}
+        if usable:
+            everywhere = any(grant.namespace == "*" for grant in usable)
+            places = "any namespace" if everywhere else count(len(usable), "namespace")
+            yield Violation(
+                holder.subject,
+                f"It may label {places} for admin access, and create claims there.",
+                [fact for grant in usable for fact in grant_facts(grant)],
+                paths=sorted_paths(paths),
+                severity=Severity.INFO if everywhere else None,
+            )
+
+
+@rule(
+    id="admin-namespace-shared",
+    severity=Severity.MEDIUM,
+    title="A namespace that allows admin access is also used for ordinary work",
+    when="A namespace is labelled for admin access, and is default or holds allocated ordinary claims.",
+    risk="Whoever may create claims for that work may also create admin claims.",
+    remedy="Give monitoring and maintenance a namespace of their own, and label only that.",
+    controls=("CIS 5.1.4", "NIST AC-6"),
+    needs=(kinds.NAMESPACES,),
+    uses=(kinds.CLAIMS,),
+)
+def admin_namespace_shared(facts: Facts) -> Iterator[Violation]:
+    ordinary = defaultdict(list)
+    for claim in facts.inventory.claims:
+        if claim.allocated and not claim.admin_access:
+            ordinary[claim.namespace].append(claim.ref)
+    for name in facts.state.admin_namespaces:
+        reasons = {"is the default namespace": "is the default namespace"} if name == "default" else {}
+        if claims := ordinary[name]:
+            reasons["holds ordinary claims"] = f"holds {count(len(claims), 'allocated ordinary claim')}"
+        if reasons:
+            message = f"It allows admin access, and {listing(reasons.values())}."
+            yield Violation(Ref("", "Namespace", "", name), message, list(reasons), some(claims))
+
+
+@rule(
+    id="admin-access-denied",
+    severity=Severity.MEDIUM,
+    title="Someone asked for admin access and was refused",
+    when="An imported audit log shows a subject's request for admin access refused in the last 7 days.",
+    risk="Either a tool is installed in the wrong namespace, or someone is trying for other tenants' devices.",
+    remedy="Ask who is behind the subject what it was for. The timeline has each attempt.",
+    controls=("NIST AC-6(9)", "NIST CA-7"),
+    needs=(),
+    from_history=True,
+)
+def admin_access_denied(facts: Facts) -> Iterator[Violation]:
+    attempts: dict[Ref, list[Refusal]] = defaultdict(list)
+    for refusal in facts.history.refusals(facts.state.taken_at - REFUSALS_COUNT_FOR) if facts.history else ():
+        if refusal.actor and refusal.actor not in _CLAIM_MAKERS:
+            attempts[subject_named(refusal.actor)].append(refusal)
+    for subject, refusals in attempts.items():
+        namespaces = {refusal.namespace for refusal in refusals}
+        acted_as = {subject_named(refusal.as_user) for refusal in refusals if refusal.as_user}
+        message = (
+            f"It was refused admin access {count(len(refusals), 'time')}{' as someone else' if acted_as else ''}, "
+            f"last on {max(refusal.time for refusal in refusals):%Y-%m-%d at %H:%M} UTC."
+        )
+        related = some({Ref("", "Namespace", "", name) for name in namespaces} | acted_as)
+        yield Violation(subject, message, [f"denied: namespace {name}" for name in namespaces], related)

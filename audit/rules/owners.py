@@ -1,0 +1,36 @@
+"""A fault that lies in a workload's template is reported once, on the workload, with a count."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
+
+from audit.facts import Facts
+from audit.wording import count
+from claims.objects import ClaimTemplate
+from claims.refs import Ref
+
+C = TypeVar("C", bound=ClaimTemplate)
+
+MOST_RELATED = 200
+
+
+def by_owner(facts: Facts, claims: Iterable[C]) -> dict[Ref, list[C]]:
+    """Only a claim that a pod owns was generated. Any other answers for itself."""
+    groups = defaultdict(list)
+    for claim in claims:
+        generated = claim.owner and (claim.owner.group, claim.owner.kind) == ("", "Pod")
+        groups[facts.top_owner(claim) if generated else claim.ref].append(claim)
+    return groups
+
+
+def subject_of(owner: Ref, claims: list[C], one: str, many: str) -> str:
+    """The start of a message: "It holds", "1 claim of its pods holds" or "3 claims of its pods hold"."""
+    if claims[0].ref == owner:
+        return f"It {one}"
+    whose = "made for it" if owner.kind == "Pod" else "of its pods"
+    return f"{count(len(claims), 'claim')} {whose} {one if len(claims) == 1 else many}"
+
+
+def some(refs: Iterable[Ref], but: Ref | None = None) -> list[Ref]:
+    """A message gives the count; thousands of references would help nobody."""
+    return sorted(set(refs) - {but})[:MOST_RELATED]

@@ -1,0 +1,167 @@
+"""Rules on what drivers publish."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from audit.facts import Confirm, Facts
+from audit.findings import Severity, Undecided, Violation, rule
+from audit.inventory import Pool
+from audit.rules.allocation import INTEGRITY
+from audit.rules.second_look import Suspicion, confirmed
+from audit.wording import listing
+from claims import kinds
+from claims.objects import Claim, DeviceClass, DeviceId, Pod, Slice, Workload
+from claims.refs import Ref
+
+
+def _in_flux(facts: Facts, name: str) -> bool:
+    """A node that is coming or going loses its slices and its plugin as a matter of course."""
+    node = facts.state.node(name)
+    if not node:
+        return False
+    return bool(node.deleting) or node.ready is False or not facts.past_grace(node.ready_changed or node.created)
+
+
+def _lacks(pool: Pool | None, device: DeviceId) -> bool:
+    return not pool or (pool.complete and device.device not in pool.offers)
+
+
+@rule(
+    id="device-missing",
+    severity=Severity.HIGH,
+    title="A claim holds a device that is no longer offered",
+    when="A claim's device is not in the newest generation of its complete pool, or the pool has no slice.",
+    risk="The device has failed or been renamed, or its driver is gone. Its pods cannot start again.",
+    remedy="Check the device and the driver on that node, then restart the claim's pods.",
+    controls=INTEGRITY,
+    needs=(kinds.CLAIMS, kinds.SLICES),
+    uses=(kinds.NODES,),
+)
+def device_missing(facts: Facts) -> Iterator[Violation | Undecided]:
+    pools = facts.inventory.pools
+
+    def node_of(claim: Claim, device: DeviceId) -> str:
+        pool = pools.get((device.driver, device.pool))
+        return claim.node or (pool.slices[0].node if pool else device.pool)  # a node's pool is usually named after it
+
+    def still_holds(claim: Claim, missing: list[DeviceId], confirm: Confirm) -> bool:
+        now = confirm.reread(claim.ref)
+        for device in set(missing) & {result.id for result in now.devices} if isinstance(now, Claim) else ():
+            on_node = f",spec.nodeName={node}" if facts.state.node(node := node_of(claim, device)) else ""
+            listed = confirm.relist(kinds.SLICES, f"spec.driver={device.driver}{on_node}")
+            slices = [piece for piece in listed if isinstance(piece, Slice) and piece.pool == device.pool]
+            if _lacks(Pool.of(slices) if slices else None, device):
+                return True
+        return False
+
+    def suspicions() -> Iterator[Suspicion]:
+        for claim in facts.inventory.claims:
+            held = sorted({result.id for result in claim.devices})
+            lost = (device for device in held if _lacks(pools.get((device.driver, device.pool)), device))
+            if missing := [device for device in lost if not _in_flux(facts, node_of(claim, device))]:
+                message = f"It holds {listing(map(str, missing))}, which no current slice offers."
+                violation = Violation(claim.ref, message, [f"device {device}" for device in missing])
+                yield Suspicion(violation, partial(still_holds, claim, missing))
+
+    return confirmed(facts, suspicions())
+
+
+def _daemon_sets_by_driver(facts: Facts) -> dict[str, set[Ref]]:
+    known = defaultdict(set)
+    for daemon_set in facts.state.all(Workload, kinds.DAEMON_SETS):
+        holder = facts.matrix.holders.get(daemon_set.account_ref)
+        for driver in (*daemon_set.driver_variables, *daemon_set.plugin_folders, *(holder.drivers if holder else ())):
+            known[driver].add(daemon_set.ref)
+    return known
+
+
+@rule(
+    id="slice-orphaned",
+    severity=Severity.MEDIUM,
+    title="A slice offers devices that nothing can prepare",
+    when="A slice is over 10 minutes old, and its node does not exist or its driver's DaemonSet has no pod there.",
+    risk="The scheduler may allocate these devices, and their pods then never start.",
+    remedy="Delete the slice, or bring the driver's pod back to that node.",
+    controls=INTEGRITY,
+    needs=(kinds.SLICES, kinds.NODES),
+    uses=(kinds.PODS, kinds.DAEMON_SETS, *kinds.RBAC),
+)
+def slice_orphaned(facts: Facts) -> Iterator[Violation | Undecided]:
+    state = facts.state
+    pods_seen = state.complete(kinds.PODS) or state.records[kinds.PODS]
+    daemon_sets = _daemon_sets_by_driver(facts) if pods_seen else {}
+    running = {(pod.owner, pod.node) for pod in state.all(Pod, kinds.PODS) if pod.owner and not pod.finished}
+
+    def node_still_gone(piece: Slice, confirm: Confirm) -> bool:
+        return not confirm.reread(Ref("", "Node", "", piece.node)) and bool(confirm.reread(piece.ref))
+
+    def plugin_still_gone(piece: Slice, confirm: Confirm) -> bool:
+        pods = confirm.relist(kinds.PODS, f"spec.nodeName={piece.node}")
+        return not any(isinstance(p, Pod) and p.owner in daemon_sets[piece.driver] and not p.finished for p in pods)
+
+    def suspicions() -> Iterator[Suspicion]:
+        for piece in state.all(Slice, kinds.SLICES):
+            if not piece.node or not facts.past_grace(piece.created) or _in_flux(facts, piece.node):
+                continue
+            plugins = sorted(daemon_sets.get(piece.driver, ()))
+            if not state.node(piece.node):
+                violation = Violation(piece.ref, f"Its node, {piece.node}, does not exist.", ["no node"])
+                yield Suspicion(violation, partial(node_still_gone, piece))
+            elif plugins and not any((plugin, piece.node) in running for plugin in plugins):
+                message = f"The DaemonSet of {piece.driver} has no pod on {piece.node}."
+                yield Suspicion(
+                    Violation(piece.ref, message, ["no plugin pod"], plugins), partial(plugin_still_gone, piece)
+                )
+
+    return confirmed(facts, suspicions())
+
+
+@rule(
+    id="pool-incomplete",
+    severity=Severity.LOW,
+    title="A pool has fewer slices than it declares",
+    when="A pool's newest generation lacks slices, and none was written in the last 10 minutes.",
+    risk="The driver stopped half-way through publishing, and the scheduler may pass over the whole pool.",
+    remedy="Restart the driver's pod for this pool, and read its log.",
+    controls=INTEGRITY,
+    needs=(kinds.SLICES,),
+)
+def pool_incomplete(facts: Facts) -> Iterator[Violation]:
+    for (driver, name), pool in facts.inventory.pools.items():
+        if not pool.complete and all(facts.past_grace(piece.created, piece.written) for piece in pool.slices):
+            message = f"The pool {name} of {driver} has {len(pool.slices)} of its {pool.declared} slices."
+            yield Violation(pool.slices[0].ref, message, [f"pool {driver}/{name}"], [s.ref for s in pool.slices[1:]])
+
+
+@rule(
+    id="pool-empty",
+    severity=Severity.INFO,
+    title="A pool offers no device",
+    when="A complete pool has no device.",
+    risk="The driver runs there and found nothing: a node without such hardware, or hardware that has failed.",
+    remedy="Check the node's hardware, or keep the driver's DaemonSet off it.",
+    controls=INTEGRITY,
+    needs=(kinds.SLICES,),
+)
+def pool_empty(facts: Facts) -> Iterator[Violation]:
+    for (driver, name), pool in facts.inventory.pools.items():
+        if pool.complete and not pool.offers:
+            yield Violation(pool.slices[0].ref, f"The pool {name} of {driver} is empty.", [f"pool {driver}/{name}"])
+
+
+@rule(
+    id="driver-absent",
+    severity=Severity.INFO,
+    title="A device class has no driver behind it",
+    when="A DeviceClass selects a driver that publishes no slice.",
+    risk="Claims of this class stay pending until a node with that driver appears.",
+    remedy="Nothing, if its nodes are scaled to zero. Otherwise check the driver, or delete the class.",
+    controls=INTEGRITY,
+    needs=(kinds.DEVICE_CLASSES, kinds.SLICES),
+)
+def driver_absent(facts: Facts) -> Iterator[Violation]:
+    for device_class in facts.state.all(DeviceClass, kinds.DEVICE_CLASSES):
+        if (drivers := device_class.drivers) and facts.inventory.drivers.isdisjoint(drivers):
+            message = f"It selects {listing(drivers)}, which publishes no slice."
+            yield Violation(device_class.ref, message, [f"driver {driver}" for driver in drivers])

@@ -1,0 +1,31 @@
+"""On a live cluster lists are taken at different moments, so a fault between two of them is read again."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple
+
+from audit.facts import Confirm, Facts
+from audit.findings import Undecided, Violation
+from claims.errors import CannotConfirm
+
+# A race between two lists does not explain more faults than this.
+MOST_SECOND_LOOKS = 300
+
+
+class Suspicion(NamedTuple):
+    violation: Violation
+    still_holds: Callable[[Confirm], bool]
+
+
+def confirmed(facts: Facts, suspicions: Iterable[Suspicion]) -> Iterator[Violation | Undecided]:
+    confirm, failed = facts.confirm, False
+    for number, (violation, still_holds) in enumerate(suspicions):
+        if not confirm or number >= MOST_SECOND_LOOKS:
+            yield violation
+            continue
+        try:
+            if not failed and still_holds(confirm):
+                yield violation
+        except CannotConfirm:
+            failed = True  # each further try could wait out a timeout
+        if failed:
+            yield Undecided(violation.object)

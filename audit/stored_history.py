@@ -1,0 +1,21 @@
+"""The engine's `History`, from the timeline in the database."""
+
+from datetime import datetime
+
+from audit.facts import History, Refusal
+from claims.models import ClaimEvent, Cluster, Watch
+from claims.sightings import Event
+
+
+class _Stored:
+    def __init__(self, cluster: Cluster) -> None:
+        self._events = ClaimEvent.objects.filter(cluster=cluster)
+
+    def refusals(self, since: datetime) -> list[Refusal]:
+        rows = self._events.filter(event=Event.DENIED, admin_access=True, time__gte=since)
+        return [Refusal(*row) for row in rows.values_list("time", "actor", "as_user", "namespace")]
+
+
+def stored_history(cluster: Cluster) -> History | None:
+    """None until a log has been imported: without one, to find no refusal would mean nothing."""
+    return _Stored(cluster) if Watch.objects.filter(cluster=cluster, log_until__isnull=False).exists() else None

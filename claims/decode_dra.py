@@ -1,0 +1,85 @@
+"""The part of the decoder for resource.k8s.io. Nothing above it knows which version an object came in."""
+
+import re
+from collections import defaultdict
+from sys import intern
+from typing import Any
+
+from claims import objects, wire
+from claims.refs import digest
+
+Fields = dict[str, Any]
+
+_SELECTED_DRIVER = re.compile(r"""device\.driver\s*==\s*["']([^"']+)["']|["']([^"']+)["']\s*==\s*device\.driver""")
+
+
+def _requests(spec: wire.ClaimSpec) -> tuple[objects.DeviceRequest, ...]:
+    requests = []
+    for request in spec.devices.requests or ():
+        choices = request.first_available or (request.exactly or request,)
+        classes = tuple(filter(None, (choice.device_class_name for choice in choices)))
+        count = min(0 if choice.allocation_mode == "All" else choice.count for choice in choices)
+        requests.append(objects.DeviceRequest(request.name, classes, (request.exactly or request).admin_access, count))
+    return tuple(requests)
+
+
+def _allocated_device(result: wire.AllocationResult) -> objects.AllocatedDevice:
+    tolerations = tuple(
+        objects.Toleration(t.key, t.value, t.effect, t.operator == "Exists") for t in result.tolerations
+    )
+    place = intern(result.driver), result.pool, result.device
+    return objects.AllocatedDevice(*place, result.request, bool(result.admin_access), result.share_id, tolerations)
+
+
+def claim(item: wire.Claim, common: Fields) -> Fields:
+    entries = defaultdict(list)
+    for entry in item.status.devices:
+        entries[str(entry.get("driver"))].append(entry)
+    fields = {
+        "requests": _requests(item.spec),
+        "reserved_for": tuple(
+            objects.Consumer(user.resource, user.name, user.uid) for user in item.status.reserved_for
+        ),
+        "finalizers": item.metadata.finalizers,
+        "device_status": {driver: digest(own)[:12] for driver, own in entries.items()},
+    }
+    if not (allocation := item.status.allocation):
+        return fields
+    terms = allocation.node_selector.node_selector_terms
+    nodes = [name for term in terms for field in term.match_fields if field.operator == "In" for name in field.values]
+    return fields | {
+        "allocated": True,
+        "allocated_at": allocation.allocation_timestamp,
+        "devices": tuple(map(_allocated_device, allocation.devices.results)),
+        "node": nodes[0] if len(nodes) == 1 else "",
+    }
+
+
+def claim_template(item: wire.ClaimTemplate, common: Fields) -> Fields:
+    return {"requests": _requests(item.spec.spec)}
+
+
+def _device(device: wire.Device) -> objects.Device:
+    basic = device.basic or device
+    taints = tuple(
+        objects.Taint(t.key, t.value, t.effect) for t in basic.taints if t.effect in ("NoSchedule", "NoExecute")
+    )
+    return objects.Device(intern(device.name), basic.node_name, taints, basic.allow_multiple_allocations)
+
+
+def resource_slice(item: wire.Slice, common: Fields) -> Fields:
+    spec = item.spec
+    return {
+        "driver": intern(spec.driver),
+        "node": spec.node_name,
+        "pool": spec.pool.name,
+        "generation": spec.pool.generation,
+        "slice_count": spec.pool.resource_slice_count,
+        "written": max(filter(None, (entry.time for entry in item.metadata.managed_fields)), default=None),
+        "devices": tuple(map(_device, spec.devices or ())),
+    }
+
+
+def device_class(item: wire.DeviceClass, common: Fields) -> Fields:
+    matches = (match for selector in item.spec.selectors for match in _SELECTED_DRIVER.findall(selector.cel.expression))
+    return {"drivers": tuple(sorted({left or right for left, right in matches}))}

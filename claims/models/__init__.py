@@ -1,0 +1,41 @@
+from claims.models.snapshots import (
+    DEFAULT_INTERVAL,
+    Cluster,
+    ClusterQuerySet,
+    ObjectVersion,
+    Scan,
+    ScanQuerySet,
+    Versioned,
+    VersionQuerySet,
+)
+from claims.models.timeline import (
+    ClaimEvent,
+    Derived,
+    Device,
+    Exposure,
+    Holding,
+    StatusWrite,
+    StoredSighting,
+    Tracked,
+    Watch,
+)
+
+__all__ = [
+    "DEFAULT_INTERVAL",
+    "ClaimEvent",
+    "Cluster",
+    "ClusterQuerySet",
+    "Derived",
+    "Device",
+    "Exposure",
+    "Holding",
+    "ObjectVersion",
+    "Scan",
+    "ScanQuerySet",
+    "StatusWrite",
+    "StoredSighting",
+    "Tracked",
+    "VersionQuerySet",
+    "Versioned",
+    "Watch",
+]

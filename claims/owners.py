@@ -1,0 +1,35 @@
+"""From a generated claim up to the workload that a person wrote."""
+
+from collections.abc import Callable
+
+from claims import kinds
+from claims.objects import Claim, Pod, Record
+from claims.refs import Ref
+from claims.sightings import Origin
+
+# The kinds that something else usually makes. Where one of these is unseen, the chain ends at it.
+GENERATED = (kinds.PODS, kinds.REPLICA_SETS, kinds.JOBS)
+_LONGEST_CHAIN = 6
+
+
+def top_owner(record: Record, find: Callable[[Ref], Record | None]) -> Ref:
+    """A DaemonSet is the top even if an operator made it: what it runs is said there."""
+    top, owner = record.ref, record.owner
+    for _ in range(_LONGEST_CHAIN):
+        if not owner or (owner.group, owner.kind) == ("", "Node"):
+            break
+        top = owner
+        above = find(owner) if kinds.find_kind(owner.group, owner.kind) in GENERATED else None
+        owner = above.owner if above else None
+    return top
+
+
+def origin_of(claim: Claim, find: Callable[[Ref], Record | None]) -> Origin | None:
+    """For a claim that was made for a pod, while that pod can be found."""
+    pod = find(claim.owner) if claim.owner and claim.owner.kind == kinds.PODS.name else None
+    return Origin(top_owner(pod, find), _template(pod, claim)) if isinstance(pod, Pod) else None
+
+
+def _template(pod: Pod, claim: Claim) -> str:
+    """The pod's status names its claims only a moment after they are made."""
+    return pod.made_from.get(claim.name) or (pod.claim_templates[0] if len(pod.claim_templates) == 1 else "")

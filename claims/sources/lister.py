@@ -1,0 +1,126 @@
+"""Reads objects from an API server in whichever version it serves, a page at a time."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+from urllib.parse import quote
+
+import msgspec
+
+from claims import kinds
+from claims.decode import DecodeError, decode
+from claims.errors import CannotConfirm
+from claims.kinds import Kind
+from claims.objects import Record
+from claims.refs import Ref
+from claims.sources.api import Api, RequestFailed
+from claims.sources.progress import SILENT, Progress
+
+PAGE_SIZE = 500
+_ATTEMPTS = 3
+
+
+class _ListMeta(msgspec.Struct):
+    next_page: str = msgspec.field(default="", name="continue")
+    version: str = msgspec.field(default="", name="resourceVersion")
+
+
+class _Page(msgspec.Struct):
+    # Both are required, so that a proxy's stray JSON is not read as an empty list.
+    metadata: _ListMeta
+    items: list[msgspec.Raw] | None
+
+
+class _Named(msgspec.Struct):
+    name: str
+
+
+class _GroupVersion(msgspec.Struct):
+    version: str
+
+
+class _Group(_Named):
+    versions: list[_GroupVersion]
+
+
+class _Groups(msgspec.Struct):
+    groups: list[_Group]
+
+
+class _Resources(msgspec.Struct):
+    resources: list[_Named]
+
+
+class Listing(NamedTuple):
+    records: list[Record]
+    version: str  # from which a watch goes on
+
+
+class Lister:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._answers: dict[str, bytes] = {}
+
+    def _discover(self, path: str) -> bytes:
+        if path not in self._answers:
+            self._answers[path] = self._api.get(path)
+        return self._answers[path]
+
+    def version_of(self, kind: Kind) -> str | None:
+        """Asks discovery. A list cannot tell: without rights, an unserved group answers 403 too."""
+        if not kind.optional_versions:
+            return "v1"
+        groups = msgspec.json.decode(self._discover("/apis"), type=_Groups).groups
+        served = [entry.version for group in groups if group.name == kind.group for entry in group.versions]
+        for version in dict.fromkeys([*(v for v in kind.optional_versions if v in served), *served]):
+            resources = msgspec.json.decode(self._discover(f"/apis/{kind.group}/{version}"), type=_Resources).resources
+            if _Named(kind.plural) in resources:
+                if version not in kind.optional_versions:
+                    raise RequestFailed(f"served only as {kind.group}/{version}, which Claimwatch cannot read")
+                return version
+        return None
+
+    def path(self, kind: Kind, namespace: str = "") -> str:
+        return kind.list_path(self.version_of(kind) or "v1", quote(namespace, safe=""))
+
+    def list(self, kind: Kind, progress: Progress = SILENT, **query: str) -> Listing:
+        for _ in range(_ATTEMPTS - 1):
+            try:
+                return self._list(kind, progress, query)
+            except RequestFailed as error:
+                # A 410 offers a token to go on with, but that would mix two moments of the cluster.
+                if error.status != 410:
+                    raise
+        return self._list(kind, progress, query)
+
+    def _list(self, kind: Kind, progress: Progress, query: dict[str, str]) -> Listing:
+        records, query = [], query | {"limit": str(PAGE_SIZE)}
+        while True:
+            page = msgspec.json.decode(self._api.get(self.path(kind), query), type=_Page)
+            records += [decode(kind, item) for item in page.items or ()]
+            progress.step(f"{kind.plural}: {len(records):,}")
+            if not page.metadata.next_page:
+                return Listing(records, page.metadata.version)
+            if page.metadata.next_page == query.get("continue"):
+                raise RequestFailed("the server sent the same page twice")
+            query["continue"] = page.metadata.next_page
+
+    def current_version(self, kind: Kind) -> str:
+        return msgspec.json.decode(self._api.get(self.path(kind), {"limit": "1"}), type=_Page).metadata.version
+
+    def reread(self, ref: Ref) -> Record | None:
+        """The object as it is now, or None if it does not exist."""
+        kind = kinds.KINDS[ref.kind]
+        try:
+            return decode(
+                kind, msgspec.Raw(self._api.get(f"{self.path(kind, ref.namespace)}/{quote(ref.name, safe='')}"))
+            )
+        except (RequestFailed, msgspec.DecodeError, DecodeError) as error:
+            if isinstance(error, RequestFailed) and error.status == 404:
+                return None
+            raise CannotConfirm(str(error)) from None
+
+    def relist(self, kind: Kind, field_selector: str) -> Sequence[Record]:
+        try:
+            return self.list(kind, SILENT, fieldSelector=field_selector).records
+        except (RequestFailed, msgspec.DecodeError, DecodeError) as error:
+            raise CannotConfirm(str(error)) from None

@@ -1,0 +1,77 @@
+"""Splits a log into its JSON entries, in constant memory, whether they are lines or the items of one vast list."""
+
+import json
+import re
+from collections.abc import Callable, Iterator
+from typing import TextIO, TypeVar
+
+import msgspec
+
+T = TypeVar("T")
+
+# An API server takes requests of 3 MiB, and an entry may hold one with its answer.
+MAX_ENTRY = 8 * 2**20
+
+_TEXT = r'"(?:[^"\\]|\\.)*"'
+_SMALL_VALUE = rf"(?:{_TEXT}|[-\w.]+|\{{(?:[^{{}}]|\{{[^{{}}]*\}})*\}}|\[(?:[^\[\]]|\[[^\[\]]*\])*\])"
+_FIELD = rf"{_TEXT}\s*:\s*{_SMALL_VALUE}"
+_LIST_START = re.compile(rf'\{{\s*(?:{_FIELD}\s*,\s*){{0,12}}?"(?:items|events|logEvents)"\s*:\s*\[')
+# Also passes the end of a list, and the time that CloudWatch's export puts before each line.
+_BETWEEN = re.compile(rf"(?:[\s,\[\ufeff]+|\](?:(?:\s*,\s*{_FIELD}){{0,12}}\s*\}})?|\d{{4}}-\d\d-\d\dT[\d:.]+Z\s)*")
+_SHORT_LINE = 2**18
+
+
+def entries(stream: TextIO, decode: Callable[[str], T]) -> Iterator[T | int]:
+    """Yields each entry, or the line number of one that is broken."""
+    buffer, position, at_end = "", 0, False
+    line, counted = 1, 0  # the line on which `buffer[counted]` lies
+    scanner = json.JSONDecoder()
+    while True:
+        if not at_end and len(buffer) - position < MAX_ENTRY:
+            line, counted = line + buffer.count("\n", counted, position), 0
+            more = stream.read(MAX_ENTRY)
+            buffer, position, at_end = buffer[position:] + more, 0, not more
+            continue
+        if buffer[position : position + 1] != "{":
+            position, before = _BETWEEN.match(buffer, position).end(), position  # type: ignore[union-attr]
+            if position == len(buffer) and at_end:
+                return
+            if position > before:
+                continue
+        end = buffer.find("\n", position, position + _SHORT_LINE)
+        if end > 0 and buffer[end - 1] == "}":
+            try:
+                yield decode(buffer[position:end])
+                position = end + 1
+                continue
+            except (msgspec.DecodeError, RecursionError):
+                pass  # perhaps several entries on one line
+        if opening := _LIST_START.match(buffer, position, position + _SHORT_LINE):
+            position = opening.end()
+            continue
+        # An entry that starts beside other text on its line is not followed into a line that starts another.
+        one_line = end > 0 and end - position > 2 and buffer[end + 1 : end + 2] in ("{", "2", "\n", "")
+        try:
+            text, offset = (buffer[position:end], position) if one_line else (buffer, 0)
+            stop = offset + scanner.raw_decode(text, position - offset)[1]
+        except (ValueError, RecursionError):
+            stop = _next_entry(buffer, position)
+        else:
+            try:
+                yield decode(buffer[position:stop])
+                position = stop
+                continue
+            except (msgspec.DecodeError, RecursionError):
+                pass
+        line, counted = line + buffer.count("\n", counted, position), position
+        yield line
+        position = stop
+
+
+def _next_entry(buffer: str, position: int) -> int:
+    """Past a broken one: the next line, or in indented JSON the next brace at the same depth."""
+    if buffer.startswith("{\n", position):
+        indent = position - buffer.rfind("\n", max(position - 64, 0), position) - 1
+        found = re.compile(rf"\n {{0,{min(indent, 64)}}}[{{\]]").search(buffer, position)
+        return found.start() if found else len(buffer)
+    return buffer.find("\n", position) + 1 or len(buffer)

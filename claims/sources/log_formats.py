@@ -1,0 +1,135 @@
+"""One shape for an audit event, from Kubernetes' own format, CloudWatch's wrappers and Cloud Logging's."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+from msgspec import Raw, field
+
+from claims.wire import Time, Wire
+
+_NOTHING = Raw()
+_GKE_RESOURCE = re.compile(
+    r"([^/]+)/[^/]+/(?:namespaces/([^/]+)/(?!status$|finalize$))?([^/]+)(?:/([^/]+))?(?:/([^/]+))?"
+)
+
+
+class User(Wire, frozen=True):
+    username: str = ""
+
+
+class Target(Wire, frozen=True):
+    resource: str = ""
+    api_group: str = ""
+    namespace: str = ""
+    name: str = ""
+    uid: str = ""
+    subresource: str = ""
+    resource_version: str = ""
+
+
+class Details(Wire, frozen=True):
+    name: str = ""
+    uid: str = ""
+
+
+class Status(Wire, frozen=True):
+    code: int = 0
+    message: str = ""
+    details: Details | list[Any] | None = None
+
+
+class _Authentication(Wire, frozen=True):
+    principal_email: str = ""
+
+
+class _GkePayload(Wire, frozen=True):
+    method_name: str = ""
+    resource_name: str = ""
+    authentication_info: _Authentication = _Authentication()
+    status: Status = Status()
+    request: Raw = _NOTHING
+    response: Raw = _NOTHING
+
+
+class _Operation(Wire, frozen=True):
+    id: str = ""
+    first: bool = False
+    last: bool = False
+
+
+class Entry(Wire, frozen=True):
+    """An audit event, or anything that wraps some."""
+
+    audit_id: str = field(default="", name="auditID")
+    stage: str = "ResponseComplete"
+    verb: str = ""
+    request_uri: str = field(default="", name="requestURI")
+    user: User = User()
+    impersonated_user: User | None = None
+    object_ref: Target | None = None
+    response_status: Status | None = None
+    request_object: Raw = _NOTHING
+    response_object: Raw = _NOTHING
+    stage_timestamp: Time | None = None
+    request_received_timestamp: Time | None = None
+    # EventList, and CloudWatch's exports
+    items: list[Raw] | None = None
+    events: list[Raw] | None = None
+    log_events: list[Raw] | None = None
+    message: Raw = _NOTHING
+    insights_message: Raw = field(default=_NOTHING, name="@message")
+    # Cloud Logging
+    proto_payload: _GkePayload | None = None
+    insert_id: str = ""
+    operation: _Operation = _Operation()
+    timestamp: Time | int | None = None
+
+
+decode_entry = msgspec.json.Decoder(Entry).decode
+
+
+def unwrap(entry: Entry) -> Iterator[Entry | None]:
+    """The audit events in an entry. None stands for something that is not one."""
+    if entry.verb:
+        yield entry
+    elif entry.proto_payload:
+        yield _from_gke(entry, entry.proto_payload)
+    elif len(message := entry.message if len(entry.message) else entry.insights_message):
+        yield from _unwrap_raw(message)
+    elif lists := [items for items in (entry.items, entry.events, entry.log_events) if items is not None]:
+        for item in lists[0]:
+            yield from _unwrap_raw(item)
+    else:
+        yield None
+
+
+def _unwrap_raw(raw: Raw) -> Iterator[Entry | None]:
+    try:
+        quoted = memoryview(raw)[0] == ord('"')
+        entry = decode_entry(msgspec.json.decode(raw) if quoted else raw)
+    except msgspec.DecodeError:
+        yield None
+    else:
+        yield from unwrap(entry)
+
+
+def _from_gke(entry: Entry, payload: _GkePayload) -> Entry:
+    target = None
+    if match := _GKE_RESOURCE.fullmatch(payload.resource_name):
+        group, namespace, resource, name, subresource = (part or "" for part in match.groups())
+        target = Target(resource, "" if group == "core" else group, namespace, name, subresource=subresource)
+    # The code is gRPC's: 0 for success.
+    status = Status(400 if payload.status.code else 200, payload.status.message)
+    return Entry(
+        audit_id=entry.operation.id or entry.insert_id,
+        stage="RequestReceived" if entry.operation.first and not entry.operation.last else "ResponseComplete",
+        verb=payload.method_name.rpartition(".")[2] or "unknown",
+        user=User(payload.authentication_info.principal_email),
+        object_ref=target,
+        response_status=status,
+        request_object=payload.request,
+        response_object=payload.response,
+        stage_timestamp=None if isinstance(entry.timestamp, int) else entry.timestamp,
+    )

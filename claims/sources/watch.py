@@ -1,0 +1,105 @@
+"""Follows one kind's changes on an API server. The client's own watch neither reconnects nor survives a 410."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from claims.decode import decode
+from claims.kinds import Kind
+from claims.objects import Record
+from claims.sources.api import Api, RequestFailed
+from claims.sources.lister import Lister
+
+# The server ends each request after this long, which proves that a quiet stream was alive.
+ROUND_SECONDS = 10
+
+
+class Listed(NamedTuple):
+    """A fresh start: whatever happened before it, and left no trace, is lost."""
+
+    kind: Kind
+    version: str
+    time: datetime
+    records: list[Record]
+
+
+class Changed(NamedTuple):
+    kind: Kind
+    version: str
+    time: datetime
+    record: Record
+    deleted: bool
+    replayed: bool  # it happened while nobody was connected, at an unknown time
+
+
+class Quiet(NamedTuple):
+    """Nothing has been missed up to this time."""
+
+    kind: Kind
+    version: str
+    time: datetime
+
+
+News = Listed | Changed | Quiet
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    resource_version: str = ""
+
+
+class _Head(msgspec.Struct):
+    metadata: _Meta = msgspec.field(default_factory=_Meta)
+    code: int = 0
+    message: str = ""
+
+
+class _Notice(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+def follow(api: Api, lister: Lister, kind: Kind, version: str) -> Iterator[News]:
+    """Goes on from `version`, or from a list if that is empty or too old. Ends only by raising."""
+    caught_up_at = int(lister.current_version(kind)) if version else 0
+    if version and int(version) > caught_up_at:
+        version = ""  # etcd was restored, and its versions started over
+    while True:
+        if not version:
+            started = datetime.now(UTC)
+            records, version = lister.list(kind)
+            yield Listed(kind, version, started, records)
+        try:
+            for news in _one_round(api, lister.path(kind), kind, version, caught_up_at):
+                version = news.version
+                yield news
+        except RequestFailed as error:
+            if error.status != 410:
+                raise
+            version = ""
+
+
+def _one_round(api: Api, path: str, kind: Kind, version: str, caught_up_at: int) -> Iterator[Changed | Quiet]:
+    query = {
+        "watch": "1",
+        "resourceVersion": version,
+        "allowWatchBookmarks": "true",
+        "timeoutSeconds": str(ROUND_SECONDS),
+    }
+    started = datetime.now(UTC)
+    for line in api.lines(path, query, silence_seconds=2 * ROUND_SECONDS):
+        notice, now = msgspec.json.decode(line, type=_Notice), datetime.now(UTC)
+        head = msgspec.json.decode(notice.object, type=_Head)
+        if notice.type == "ERROR":
+            raise RequestFailed(f"{head.code} {head.message}", head.code)
+        version = head.metadata.resource_version
+        if notice.type == "BOOKMARK":
+            yield Quiet(kind, version, now)
+        else:
+            yield Changed(
+                kind, version, now, decode(kind, notice.object), notice.type == "DELETED", int(version) <= caught_up_at
+            )
+    if (datetime.now(UTC) - started).total_seconds() < 1:
+        raise RequestFailed("the server ended the watch at once")
+    yield Quiet(kind, version, datetime.now(UTC))

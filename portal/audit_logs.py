@@ -1,0 +1,52 @@
+"""Imports audit logs into a cluster's timeline, a batch at a time."""
+
+from collections.abc import Sequence
+from itertools import islice
+from pathlib import Path
+
+from django.db import transaction
+
+from audit.record import rejudge_history
+from claims.errors import InputError
+from claims.events import lock_timeline, record_sightings
+from claims.models import Cluster
+from claims.reconcile import missed_by_scans
+from claims.sources.auditlog import LogReader
+from claims.sources.progress import SILENT, Progress
+from claims.sources.text_files import display_name, files_under
+from portal.leases import holding
+from portal.registry import cluster_for_import
+from portal.snapshots import WAIT_FOR_RUNNING_SCAN, lease_name
+
+_SIGHTINGS_AT_ONCE = 2000
+
+
+def import_logs(
+    slug: str, paths: Sequence[str], progress: Progress = SILENT, *, demo: bool = False
+) -> tuple[LogReader, int]:
+    """Returns what was read, and the number of new events. If it is interrupted, running it again completes it."""
+    files = [file for path in paths for file in files_under(path, wanted=lambda name: True)]
+    for file in filter(lambda file: not Path(file).exists() and file != "-", files):
+        raise InputError(f"{display_name(file)}: No such file or directory")
+    reader, new_events = LogReader(), 0
+    cluster: Cluster | None = None
+    sightings = (sighting for file in files for sighting in reader.sightings(file))
+    while batch := list(islice(sightings, _SIGHTINGS_AT_ONCE)):
+        cluster = cluster or cluster_for_import(slug, demo=demo)
+        with transaction.atomic():
+            lock_timeline(cluster)
+            new_events += record_sightings(cluster, batch)
+        progress.step(f"audit events: {reader.events:,}")
+    if not (reader.since and reader.until):
+        where = f"; the first unreadable entry is at {reader.broken_at[0]}" if reader.broken else ""
+        raise InputError(f"no audit event in {', '.join(map(display_name, paths))}{where}")
+    cluster = cluster or cluster_for_import(slug, demo=demo)
+    with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN), transaction.atomic():
+        watch = lock_timeline(cluster)
+        watch.log_since = min(reader.since, watch.log_since or reader.since)
+        watch.log_until = max(reader.until, watch.log_until or reader.until)
+        watch.save()
+        cluster.refresh_from_db()
+        rejudge_history(cluster)
+        record_sightings(cluster, list(missed_by_scans(cluster)))
+    return reader, new_events

@@ -1,0 +1,138 @@
+"""Figures for plotly. Text and grid colours come from the stylesheet, in the browser."""
+
+import html
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from plotly import graph_objects as go
+
+from audit.wording import printable
+
+_LANE_PIXELS = 26
+_LONGEST_LABEL = 46
+_GAP_COLOUR = "rgba(132, 146, 171, 0.25)"
+
+
+@dataclass(frozen=True)
+class Series:
+    name: str
+    colour: str
+    symbol: str = "line-ns-open"
+    width: int = 14
+
+
+ADMIN = Series("Admin access", "#e5484d")
+TENANT = Series("Another tenant's claim under it", "#4a7df0", width=5)
+ORDINARY = Series("Ordinary claim", "#4a7df0")
+LABEL_ADDED = Series("Label added", "#2aa86b", "triangle-up")
+LABEL_REMOVED = Series("Label removed", "#8492ab", "triangle-down")
+REFUSED = Series("Refused", "#f0a020", "x")
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A bar, or without an end a point."""
+
+    series: Series
+    lane: str
+    start: datetime
+    end: datetime | None
+    lines: Sequence[str]
+    link: str = ""
+
+
+def _text(value: str) -> str:
+    """plotly reads a subset of HTML in every label."""
+    return html.escape(printable(value), quote=False)
+
+
+def _short(label: str) -> str:
+    half = _LONGEST_LABEL // 2
+    return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
+
+
+def _at(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M:%S.%f}"[:-3]
+
+
+def _trace(series: Series, marks: list[Mark], lanes: dict[str, int], since: datetime, until: datetime) -> go.Scatter:
+    points: list[tuple[Any, ...]] = []
+    for mark in marks:
+        about = lanes[mark.lane], "<br>".join(map(_text, mark.lines)), mark.link
+        # The markers at a bar's ends keep a claim that lived one second visible in a chart of two weeks.
+        points += [(_at(min(max(time, since), until)), *about) for time in filter(None, (mark.start, mark.end))]
+        points.append((None, None, None, None))
+    x, y, text, links = zip(*points, strict=True)
+    is_bar = marks[0].end is not None
+    return go.Scatter(
+        x=x,
+        y=y,
+        hovertext=text,
+        customdata=links,
+        name=series.name,
+        hoverinfo="text",
+        mode="lines+markers" if is_bar else "markers",
+        line={"color": series.colour, "width": series.width},
+        marker={
+            "symbol": series.symbol,
+            "color": series.colour,
+            "size": series.width * 0.7 if is_bar else 11,
+            "line": {"width": 3 if is_bar else 0, "color": series.colour},
+        },
+        cliponaxis=False,
+    )
+
+
+def lanes_chart(
+    lanes: Sequence[str],
+    marks: Iterable[Mark],
+    gaps: Sequence[tuple[datetime, datetime]],
+    since: datetime,
+    until: datetime,
+) -> dict[str, Any]:
+    numbers = {lane: number for number, lane in enumerate(lanes)}
+    by_series: dict[Series, list[Mark]] = {}
+    for mark in marks:
+        if mark.lane in numbers:
+            by_series.setdefault(mark.series, []).append(mark)
+    figure = go.Figure([_trace(series, some, numbers, since, until) for series, some in by_series.items()])
+    shapes = [
+        {
+            "type": "rect",
+            "xref": "x",
+            "yref": "paper",
+            "y0": 0,
+            "y1": 1,
+            "layer": "below",
+            "x0": _at(max(start, since)),
+            "x1": _at(min(end, until)),
+            "fillcolor": _GAP_COLOUR,
+            "line": {"width": 1, "color": _GAP_COLOUR},
+            "name": "Not watched",
+            "showlegend": number == 0,
+        }
+        for number, (start, end) in enumerate(gaps)
+    ]
+    figure.update_layout(
+        template="none",
+        height=110 + _LANE_PIXELS * max(len(lanes), 2),
+        margin={"l": 10, "r": 24, "t": 40, "b": 44},
+        paper_bgcolor="rgba(0,0,0,0)",
+        plot_bgcolor="rgba(0,0,0,0)",
+        showlegend=True,
+        legend={"orientation": "h", "x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top"},
+        hovermode="closest",
+        shapes=shapes,
+        xaxis={"type": "date", "range": [_at(since), _at(until)], "zeroline": False},
+        yaxis={
+            "tickvals": list(numbers.values()),
+            "ticktext": [f"{_text(_short(lane))}  " for lane in lanes],
+            "range": [max(len(lanes), 1) - 0.4, -0.6],
+            "automargin": True,
+            "fixedrange": True,
+            "zeroline": False,
+        },
+    )
+    return dict(figure.to_plotly_json())

@@ -1,0 +1,142 @@
+from collections import defaultdict
+from collections.abc import Iterator
+
+from django.db.models import Count, Min, Q, QuerySet
+from django.http import HttpResponse
+
+from audit.grants import Capability
+from audit.wording import count
+from claims import kinds
+from claims.models import ClaimEvent, Exposure, Holding, Tracked
+from claims.sightings import Event
+from portal import charts, queries
+from portal import timeline_queries as timeline
+from portal.views.findings import WORST_FIRST
+from portal.views.period import Period, period_of, with_chart
+from portal.views.timeline_parts import claim_link, event_rows, exposure_table, holding_mark, span_words
+from portal.views.visit import Visit, cluster_page
+
+_MOST_BARS = 500
+_MOST_LANES = 40
+_MOST_SUBJECTS = 6
+_POINTS = {
+    Event.LABEL_ADDED: charts.LABEL_ADDED,
+    Event.LABEL_REMOVED: charts.LABEL_REMOVED,
+    Event.DENIED: charts.REFUSED,
+}
+_POINTS_LANE = "Labels and refusals"
+
+
+@with_chart
+@cluster_page("admin-access", needs_scan=False)
+def admin_timeline(visit: Visit) -> HttpResponse:
+    user, cluster, period = visit.user, visit.cluster, period_of(visit)
+    within = timeline.during(period.since, period.until)
+    held = timeline.holdings(user, cluster).filter(within, admin_access=True)
+    exposures = timeline.exposures(user, cluster).filter(within)
+    events = timeline.events(user, cluster).filter(
+        ~Q(admin_access=False), timeline.since_then(period.since), time__lte=period.until
+    )
+    by_device = visit.param("group") == "device"
+    bars = list(_device_bars(visit, period, held, exposures) if by_device else _claim_bars(visit, period, held))
+    points = list(_points(visit, events, by_device))
+    lanes = sorted({mark.lane for mark in [*bars, *points]}, key=lambda lane: (lane != _POINTS_LANE, lane.split(" · ")))
+    page = visit.page(events.order_by(*(f"-{name}" for name in timeline.IN_ORDER)), "events", size=15)
+    return visit.render(
+        "admin_timeline",
+        status=400 if period.error else 200,
+        period=period,
+        by_device=by_device,
+        admin_claims=held.values("claim_key").distinct().count(),
+        tenants=exposures.aggregate(claims=Count("tenant_key", distinct=True), admin=Count("claim_key", distinct=True)),
+        refusals=events.filter(event=Event.DENIED).count(),
+        figure=charts.lanes_chart(lanes[:_MOST_LANES], [*bars, *points], period.gaps, period.since, period.until)
+        if lanes
+        else None,
+        cut_short=len(lanes) > _MOST_LANES or len(bars) >= _MOST_BARS or len(points) >= _MOST_BARS,
+        event_page=page,
+        events=event_rows(visit, page),
+        **exposure_table(visit, exposures),
+    )
+
+
+def _claim_bars(visit: Visit, period: Period, held: QuerySet[Holding]) -> Iterator[charts.Mark]:
+    """A claim has a holding for each of its devices; one of them stands for the allocation."""
+    allocations = held.values("claim_key", "start").annotate(one=Min("pk"), devices=Count("pk")).order_by("-start")
+    devices = dict(allocations.values_list("one", "devices")[:_MOST_BARS])
+    holdings = list(held.filter(pk__in=list(devices)))
+    # Too many lanes fold from claims to workloads, and then to namespaces.
+    for fold in (
+        lambda h: f"{h.namespace} · {h.name}",
+        lambda h: f"{h.namespace} · {h.workload or h.name}",
+        lambda h: h.namespace,
+    ):
+        lanes = list(map(fold, holdings))
+        if len(set(lanes)) <= _MOST_LANES // 2:
+            break
+    for holding, lane in zip(holdings, lanes, strict=True):
+        yield holding_mark(visit, holding, lane, period.until, count(devices[holding.pk], "device"))
+
+
+def _device_bars(
+    visit: Visit, period: Period, held: QuerySet[Holding], exposures: QuerySet[Exposure]
+) -> Iterator[charts.Mark]:
+    for holding in held.order_by("-start")[:_MOST_BARS]:
+        yield holding_mark(visit, holding, str(holding.device_id), period.until)
+    for exposure in exposures.order_by("-start")[:_MOST_BARS]:
+        tenant = timeline.exposure_json(visit.user, exposure)["tenant_claim"]
+        name = f"{tenant['namespace']}/{tenant['name']}" if tenant else "A claim of another namespace"
+        lines = [name, span_words(exposure.start, exposure.end, exposure.exact)]
+        link = claim_link(visit, exposure.tenant_key) if tenant else ""
+        yield charts.Mark(
+            charts.TENANT, str(exposure.device_id), exposure.start, exposure.end or period.until, lines, link
+        )
+
+
+def _points(visit: Visit, events: QuerySet[ClaimEvent], by_device: bool) -> Iterator[charts.Mark]:
+    for event in events.filter(event__in=list(_POINTS)).order_by("-time")[:_MOST_BARS]:
+        series, actor = _POINTS[Event(event.event)], timeline.username(visit.user, event.cluster_id, event.actor)
+        lines = [
+            f"{series.name} in {event.namespace}",
+            f"By {actor or 'someone unknown'}",
+            f"{event.time:%Y-%m-%d %H:%M:%S} UTC",
+        ]
+        yield charts.Mark(series, _POINTS_LANE if by_device else event.namespace, event.time, None, lines)
+
+
+@cluster_page("admin-access")
+def admin_namespaces(visit: Visit) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    once = timeline.once_labelled_namespaces(user, cluster)
+    current = Q(admin_access=True) & ~Q(state=Tracked.State.DELETED)
+    page = visit.page(once.filter(current).order_by("name"), size=10)
+    holders = queries.unfolded(queries.holders(user, cluster))
+    grants = queries.grants(user, cluster).filter(
+        capability__in=(Capability.ADMIN_ACCESS, Capability.ADMIN_USE),
+        namespace__in=[namespace.name for namespace in page],
+        subject_key__in=holders.values("key"),
+    )
+    holding = defaultdict(list)
+    for grant in grants.defer("via").order_by("subject_namespace", "subject_name"):
+        holding[grant.namespace, grant.capability].append(grant)
+
+    def subjects(namespace: Tracked, capability: Capability) -> dict[str, object]:
+        rows = holding[namespace.name, capability]
+        return {"shown": rows[:_MOST_SUBJECTS], "more": max(len(rows) - _MOST_SUBJECTS, 0), "capability": capability}
+
+    self_service = queries.findings(user).open().filter(cluster=cluster, rule="admin-label-self-service")
+    return visit.render(
+        "admin_namespaces",
+        page=page,
+        saw_namespaces=visit.scan.coverage_of(kinds.NAMESPACES).complete,
+        namespaces=[
+            (
+                ns,
+                timeline.username(user, cluster.pk, ns.by),
+                [subjects(ns, Capability.ADMIN_ACCESS), subjects(ns, Capability.ADMIN_USE)],
+            )
+            for ns in page
+        ],
+        formerly=once.exclude(current).order_by("-last_seen")[:20],
+        self_service=visit.page(self_service.order_by(*WORST_FIRST), "subjects", size=15),
+    )

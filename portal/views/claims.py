@@ -1,0 +1,58 @@
+from django.db.models import Q
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from claims.models import Tracked
+from claims.refs import Ref
+from claims.sightings import Event
+from portal import queries
+from portal import timeline_queries as timeline
+from portal.filters import ClaimFilter
+from portal.views.findings import WORST_FIRST
+from portal.views.timeline_parts import event_rows, exposure_table
+from portal.views.visit import Visit, cluster_page
+
+_COLUMNS = {"age": ("-since",), "claim": ("namespace", "name"), "state": ("state", "-since")}
+_MOST_DEVICES = 32
+
+
+@cluster_page("claims", needs_scan=False)
+def claim_list(visit: Visit) -> HttpResponse:
+    everything = timeline.claims(visit.user, visit.cluster)
+    asked = ClaimFilter(visit.request.GET, everything)
+    sort, fields = visit.ordering(_COLUMNS)
+    return visit.render(
+        "claims",
+        status=200 if asked.is_valid() else 400,
+        form=asked.form,
+        sort=sort,
+        page=visit.page(asked.qs.order_by(*fields) if asked.is_valid() else []),
+        allocated=everything.filter(state=Tracked.State.ALLOCATED).count(),
+        pending=everything.filter(state=Tracked.State.PENDING).count(),
+    )
+
+
+@cluster_page("claims", needs_scan=False)
+def claim_detail(visit: Visit, key: str) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    claim = get_object_or_404(timeline.claims(user, cluster), key=key)
+    events = timeline.events(user, cluster).filter(story=claim.story, uid=claim.uid).order_by(*timeline.IN_ORDER)
+    page = visit.page(events, "events")
+    held = timeline.holdings(user, cluster).filter(story=claim.story, claim_key=key).order_by("-start", "device")
+    devices = list({holding.device_key: holding for holding in held[:_MOST_DEVICES]}.values())
+    pods = [claim.pod] if claim.pod else list(dict.fromkeys(e.detail for e in page if e.event == Event.RESERVED))[:5]
+    about = [claim.ref.key, *([Ref.from_json(claim.workload).key] if claim.workload else [])]
+    findings = queries.findings(user).open().filter(cluster=cluster, object_key__in=about)
+    touching = Q(story=claim.story, claim_key=key) | Q(tenant_story=claim.story, tenant_key=key)
+    return visit.render(
+        "claim",
+        claim=claim,
+        shown=timeline.claim_json(user, claim),
+        pods=[Ref("", "Pod", claim.namespace, name) for name in pods],
+        devices=devices,
+        nodes=sorted({holding.node for holding in devices} - {""}),
+        findings=[] if claim.state == Tracked.State.DELETED else findings.order_by(*WORST_FIRST),
+        event_page=page,
+        events=event_rows(visit, page),
+        **exposure_table(visit, timeline.exposures(user, cluster).filter(touching)),
+    )

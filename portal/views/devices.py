@@ -1,0 +1,106 @@
+from collections import defaultdict
+from typing import Any
+
+from django.db.models import Count, F, QuerySet, Window
+from django.db.models.functions import Length, RowNumber
+from django.http import Http404, HttpResponse
+
+from claims import kinds
+from claims.models import Device
+from claims.objects import DeviceId
+from portal import charts
+from portal import timeline_queries as queries
+from portal.filters import DeviceFilter
+from portal.views.period import period_of, with_chart
+from portal.views.timeline_parts import exposure_table, holding_mark
+from portal.views.visit import Visit, cluster_page
+
+_MOST_IN_A_ROW = 32
+_MOST_IN_ONE_POOL = 1000
+_MOST_BARS = 300
+_MOST_LANES = 25
+_LETTERS = {"admin-access": "A", "tainted": "T", "shared": "S", "allocated": "●", "free": "", "unknown": "?"}
+# Puts gpu-2 before gpu-10.
+_BY_NUMBER = (Length("name"), F("name"))
+
+
+def _by_driver(devices: QuerySet[Device]) -> list[dict[str, Any]]:
+    tallies: dict[str, dict[str, int]] = defaultdict(dict)
+    for driver, status, number in devices.values_list("driver", "status").annotate(Count("pk")).order_by("driver"):
+        tallies[driver][status] = number
+    rows = []
+    for driver, tally in tallies.items():
+        parts, total = [], 0
+        for status in Device.Status:
+            if number := tally.get(status):
+                parts.append({"status": status, "label": status.label.lower(), "number": number, "offset": total})
+                total += number
+        rows.append({"name": driver, "total": total, "parts": parts})
+    return rows
+
+
+@cluster_page("devices")
+def device_list(visit: Visit) -> HttpResponse:
+    everything = queries.devices(visit.user, visit.cluster)
+    asked = DeviceFilter(visit.request.GET, everything)
+    matching = asked.qs if asked.is_valid() else everything.none()
+    pools = matching.values("driver", "pool").annotate(devices=Count("pk")).order_by("driver", Length("pool"), "pool")
+    page = visit.page(pools, size=25)
+    place = Window(RowNumber(), partition_by=[F("driver"), F("pool")], order_by=_BY_NUMBER)
+    most = _MOST_IN_ONE_POOL if page.paginator.count == 1 else _MOST_IN_A_ROW
+    on_page = matching.filter(pool__in=[row["pool"] for row in page]).annotate(place=place).filter(place__lte=most)
+    by_pool = defaultdict(list)
+    for device in on_page.order_by("place").only("key", "driver", "pool", "name", "node", "status"):
+        by_pool[device.driver, device.pool].append((device, _LETTERS[device.status]))
+    drivers = _by_driver(everything)
+    total = sum(driver["total"] for driver in drivers)
+    return visit.render(
+        "devices",
+        status=400 if asked.errors else 200,
+        form=asked.form,
+        drivers=drivers,
+        total=total,
+        counts={
+            status.name.lower(): sum(
+                part["number"] for driver in drivers for part in driver["parts"] if part["status"] == status
+            )
+            for status in Device.Status
+        },
+        statuses=[(status, _LETTERS[status]) for status in Device.Status],
+        saw_slices=visit.scan.coverage_of(kinds.SLICES).complete,
+        page=page,
+        pools=[
+            row | {"shown": (shown := by_pool[row["driver"], row["pool"]]), "more": row["devices"] - len(shown)}
+            for row in page
+        ],
+    )
+
+
+@with_chart
+@cluster_page("devices", needs_scan=False)
+def device_detail(visit: Visit, key: str) -> HttpResponse:
+    user, cluster, period = visit.user, visit.cluster, period_of(visit)
+    device = queries.devices(user, cluster).filter(key=key).first()
+    ever_held = queries.holdings(user, cluster).filter(device_key=key)
+    if device:
+        device_id = DeviceId(device.driver, device.pool, device.name)
+    elif once := ever_held.first():
+        device_id = once.device_id
+    else:
+        raise Http404
+    within = queries.during(period.since, period.until)
+    held = ever_held.filter(within).order_by("-start", "pk")
+    bars = [holding_mark(visit, holding, holding.namespace, period.until) for holding in held[:_MOST_BARS]]
+    lanes = sorted({bar.lane for bar in bars})
+    return visit.render(
+        "device",
+        status=400 if period.error else 200,
+        device=device,
+        device_id=device_id,
+        shown=device and queries.device_json(user, device),
+        period=period,
+        figure=charts.lanes_chart(lanes[:_MOST_LANES], bars, period.gaps, period.since, period.until) if bars else None,
+        cut_short=len(lanes) > _MOST_LANES or len(bars) == _MOST_BARS,
+        page=visit.page(held, size=15),
+        **exposure_table(visit, queries.exposures(user, cluster).filter(within, device_key=key)),
+    )

@@ -1,0 +1,82 @@
+"""The stretch of time that a page with a chart shows, and the parts of it that nobody watched."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+from csp.constants import SELF, UNSAFE_INLINE
+from csp.decorators import csp_update
+from django.http import HttpResponse
+from django.utils import timezone
+
+from claims.models import Watch
+from claims.sightings import Event
+from claims.times import parse_time
+from portal import timeline_queries as queries
+from portal.views.visit import Visit
+
+RANGES = {
+    "1h": timedelta(hours=1),
+    "24h": timedelta(days=1),
+    "7d": timedelta(days=7),
+    "14d": timedelta(days=14),
+    "90d": timedelta(days=90),
+    "1y": timedelta(days=365),
+}
+_DEFAULT_RANGE = "14d"
+_MOST_GAPS = 200
+
+# plotly styles what it draws inline. Only the pages with a chart allow that.
+with_chart: Callable[[Callable[..., HttpResponse]], Callable[..., HttpResponse]] = csp_update(
+    {"style-src": [SELF, UNSAFE_INLINE]}
+)
+
+
+@dataclass(frozen=True)
+class Period:
+    since: datetime
+    until: datetime
+    preset: str
+    error: str
+    watch: Watch
+    gaps: list[tuple[datetime, datetime]]
+    presets = tuple(RANGES)
+
+    @property
+    def unwatched(self) -> timedelta:
+        return sum((min(end, self.until) - max(start, self.since) for start, end in self.gaps), timedelta())
+
+
+def period_of(visit: Visit) -> Period:
+    watch, preset, error = queries.watch_of(visit.cluster), visit.param("range"), ""
+    preset = preset if preset in RANGES else _DEFAULT_RANGE
+    # Nothing is known of an imported cluster after its last import.
+    imported = [watch.log_until, visit.cluster.last_scan.taken_at if visit.cluster.last_scan else None]
+    until = timezone.now() if visit.cluster.is_live else max(filter(None, imported), default=timezone.now())
+    since = until - RANGES[preset]
+    if visit.param("since") or visit.param("until"):
+        try:
+            end = parse_time(visit.param("until")) if visit.param("until") else until
+            start = parse_time(visit.param("since")) if visit.param("since") else end - RANGES[preset]
+            if start >= end:
+                raise ValueError("the start must come before the end")
+            since, until, preset = start, end, ""
+        except (ValueError, OverflowError) as problem:
+            error = str(problem)
+    return Period(since, until, preset, error, watch, _gaps(visit, watch, since, until))
+
+
+def _gaps(visit: Visit, watch: Watch, since: datetime, until: datetime) -> list[tuple[datetime, datetime]]:
+    if not (watch.since and watch.until):
+        return [(since, until)]
+    recorded = queries.events(visit.user, visit.cluster).filter(event=Event.GAP, until__gt=since, time__lt=until)
+    spans = [(since, watch.since), *((gap.time, gap.until or until) for gap in recorded.order_by("-time")[:_MOST_GAPS])]
+    if not watch.running:
+        spans.append((watch.until, until))
+    merged: list[tuple[datetime, datetime]] = []
+    for start, end in sorted(span for span in spans if max(span[0], since) < min(span[1], until)):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged

@@ -1,0 +1,161 @@
+"""One connection's worth of watching a cluster: streams in threads, and one writer."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from datetime import datetime
+from functools import lru_cache
+from itertools import count
+from queue import Empty, PriorityQueue, SimpleQueue
+
+from django.db import transaction
+
+from claims import kinds
+from claims.errors import CannotConfirm
+from claims.events import UNWATCHED, lock_timeline, record_gap, record_sightings
+from claims.history import check_identity
+from claims.kinds import Kind
+from claims.models import Cluster, Tracked, Watch
+from claims.models.timeline import VOUCHES_FOR
+from claims.objects import Claim, Namespace
+from claims.owners import origin_of
+from claims.reconcile import differences
+from claims.refs import Ref
+from claims.sightings import Sighting, Source, tracked_key
+from claims.sources.api import Api
+from claims.sources.lister import Lister
+from claims.sources.watch import Changed, Listed, News, follow
+from portal.leases import Held
+
+_MOST_AT_ONCE = 500
+_GATHER_SECONDS = 0.1
+_LOST = "The watcher had to list again, so changes in this time may be missing."
+_REPLAYED = "The watcher was away. It caught up afterwards, so only the times are uncertain."
+
+
+class Watcher:
+    def __init__(self, cluster: Cluster, lease: Held, api: Api) -> None:
+        self._cluster, self._lease, self._api, self._lister = cluster, lease, api, Lister(api)
+        self._inbox: SimpleQueue[News | Sighting | Exception] = SimpleQueue()
+        self._to_trace: PriorityQueue[tuple[bool, int, Claim, Sighting]] = PriorityQueue()
+        self._turns = count()
+        self._ended = threading.Event()
+        self._confirmed: dict[Kind, datetime | None] = {}
+        self._away_since: datetime | None = None
+        self.vouched = False
+
+    def run(self, should_end: Callable[[], bool]) -> None:
+        """Until `should_end`, or a failure, which is raised."""
+        identity = self._lister.reread(Ref("", "Namespace", "", "kube-system"))
+        with transaction.atomic():
+            watch = lock_timeline(self._cluster)
+            self._cluster.refresh_from_db()
+            check_identity(self._cluster, identity.uid if identity else "", self._api.server)
+            # Whichever reads the cluster first pins it.
+            Cluster.objects.filter(pk=self._cluster.pk, uid="").update(uid=identity.uid if identity else "")
+        self._away_since = watch.until
+        self._confirmed = {kind: None for kind in (kinds.NAMESPACES, kinds.CLAIMS) if self._lister.version_of(kind)}
+        for kind in self._confirmed:
+            threading.Thread(target=self._stream, args=[kind, watch.versions.get(kind.name, "")], daemon=True).start()
+        threading.Thread(target=self._trace, daemon=True).start()
+        try:
+            while not should_end():
+                batch = self._gather()
+                if items := [item for item in batch if not isinstance(item, Exception)]:
+                    self._write(items)
+                for failure in (item for item in batch if isinstance(item, Exception)):
+                    raise failure
+        finally:
+            self._ended.set()
+
+    def _stream(self, kind: Kind, version: str) -> None:
+        try:
+            for news in follow(self._api, self._lister, kind, version):
+                if self._ended.is_set():
+                    return
+                self._inbox.put(news)
+        except Exception as error:
+            self._inbox.put(error)
+
+    def _trace(self) -> None:
+        """A short-lived claim's pod is gone before the next scan, so its workload is looked up at once."""
+        find = lru_cache(maxsize=1000)(self._lister.reread)
+        while not self._ended.is_set():
+            with contextlib.suppress(Empty, CannotConfirm):
+                *_, claim, sighting = self._to_trace.get(timeout=1)
+                # A StatefulSet's pods keep their names, but also their owner and templates.
+                if origin := origin_of(claim, find):
+                    self._inbox.put(sighting.but(origin=origin))
+
+    def _gather(self) -> list[News | Sighting | Exception]:
+        time.sleep(0 if self._inbox.qsize() >= _MOST_AT_ONCE else _GATHER_SECONDS)
+        return [self._inbox.get() for _ in range(min(self._inbox.qsize(), _MOST_AT_ONCE))]
+
+    @transaction.atomic
+    def _write(self, batch: list[News | Sighting]) -> None:
+        """Sightings and the version to go on from are stored together, so a crash neither loses nor repeats one."""
+        self._lease.confirm()
+        watch, sightings = lock_timeline(self._cluster), []
+        for item in batch:
+            if isinstance(item, Sighting):
+                sightings.append(item)
+                continue
+            if isinstance(item, Listed):
+                record_sightings(self._cluster, sightings)
+                sightings = self._start_over(watch, item)
+            elif isinstance(item, Changed):
+                sightings += self._sight(item, sightings)
+            watch.versions[item.kind.name] = item.version
+            if not (isinstance(item, Changed) and item.replayed):
+                self._confirmed[item.kind] = item.time
+        record_sightings(self._cluster, sightings)
+        self._vouch(watch)
+        watch.save()
+
+    def _start_over(self, watch: Watch, listed: Listed) -> list[Sighting]:
+        if watch.until:
+            record_gap(self._cluster, watch, listed.time, Source.WATCH, _LOST)
+            watch.until = max(watch.until, listed.time)
+        found = differences(
+            self._cluster,
+            listed.kind,
+            listed.records,
+            source=Source.WATCH,
+            time=listed.time,
+            after=self._last_sure(listed.kind),
+            whole=True,
+        )
+        return list(found)
+
+    def _last_sure(self, kind: Kind) -> datetime | None:
+        return self._confirmed[kind] or self._away_since
+
+    def _sight(self, change: Changed, earlier: list[Sighting]) -> list[Sighting]:
+        record = change.record
+        assert isinstance(record, Claim | Namespace)
+        if isinstance(record, Namespace) and not record.allows_admin_access:
+            followed = Tracked.objects.filter(cluster=self._cluster, key=tracked_key(record.uid))
+            if not (any(sighting.uid == record.uid for sighting in earlier) or followed.exists()):
+                return []
+        after = self._away_since if change.replayed else None
+        sighting = Sighting.of(record, Source.WATCH, change.time).but(
+            live=not change.replayed, after=after, gone=change.deleted
+        )
+        if isinstance(record, Claim) and record.owner and not (record.allocated or record.deleting or change.deleted):
+            self._to_trace.put((not record.admin_access, next(self._turns), record, sighting))
+        return [sighting]
+
+    def _vouch(self, watch: Watch) -> None:
+        if None in self._confirmed.values():
+            return
+        sure_until = min(filter(None, self._confirmed.values()))
+        if not self.vouched:
+            why = _REPLAYED if watch.until else UNWATCHED
+            record_gap(self._cluster, watch, sure_until, Source.WATCH, why, longer_than=VOUCHES_FOR)
+        self.vouched = True
+        watch.since, watch.until, watch.error = (
+            watch.since or sure_until,
+            max(sure_until, watch.until or sure_until),
+            "",
+        )
