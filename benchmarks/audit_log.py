@@ -42,7 +42,7 @@ def _log(claims: int, others_per_write: int) -> Iterator[dict[str, object]]:
 
 def main() -> None:
     print(f"{'Writes of claims':<18}{'Lines':>9}{'MB':>6}{'Lines/s':>9}{'MiB':>6}{'Times json.loads':>18}")
-    for claims, others_per_write in ((2000, 19), (8000, 19), (8000, 0)):
+    for claims, others_per_write in ((2000, 19), (8000, 19), (8000, 4), (8000, 0)):
         with tempfile.TemporaryDirectory() as name:
             portal, path, lines = Installation(Path(name)), Path(name, "audit.log"), 0
             with path.open("w") as log:

@@ -1,7 +1,7 @@
 """Keeps a table that is worked out from sightings equal to what they now give."""
 
-from collections.abc import Callable, Iterable
-from datetime import datetime
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -33,23 +33,22 @@ def upsert(model: type[Derived], cluster_id: int, rows: list[Columns]) -> None:
     if not rows:
         return
     names = list(rows[0])
-    quote, adapters = connection.ops.quote_name, [_adapter(model._meta.get_field(name)) for name in names]
+    quote = connection.ops.quote_name
     statement = (
         f"INSERT INTO {quote(model._meta.db_table)} (cluster_id, {', '.join(map(quote, names))}) "
-        f"VALUES (%s{', %s' * len(names)}) ON CONFLICT (cluster_id, story, {quote('key')}) "
+        f"VALUES ({int(cluster_id)}{', %s' * len(names)}) ON CONFLICT (cluster_id, story, {quote('key')}) "
         f"DO UPDATE SET {', '.join(f'{quote(name)} = excluded.{quote(name)}' for name in names)}"
     )
-    values = [[cluster_id, *(adapt(row[name]) for name, adapt in zip(names, adapters, strict=True))] for row in rows]
+    columns = [_adapted(model._meta.get_field(name), [row[name] for row in rows]) for name in names]
     with connection.cursor() as cursor:
-        cursor.executemany(statement, values)
+        cursor.executemany(statement, list(zip(*columns, strict=True)))
 
 
-def _adapter(field: object) -> Callable[[Any], Any]:
+def _adapted(field: object, values: list[Any]) -> Iterable[Any]:
     if isinstance(field, models.JSONField):
-        return lambda value: None if value is None else msgspec.json.encode(storable(value)).decode()
+        return (None if value is None else msgspec.json.encode(value and storable(value)).decode() for value in values)
     if isinstance(field, models.DateTimeField):
-        adapt: Callable[[datetime | None], Any] = connection.ops.adapt_datetimefield_value
-        return adapt
-    if isinstance(field, models.TextField):
-        return storable
-    return str if isinstance(field, models.CharField) else lambda value: value
+        return map(cache(connection.ops.adapt_datetimefield_value), values)
+    if isinstance(field, models.TextField) and "\0" in "".join(values):
+        return map(storable, values)
+    return map(str, values) if isinstance(field, models.CharField) else values

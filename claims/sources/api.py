@@ -105,5 +105,7 @@ def _failing_plainly() -> Iterator[None]:
 
 
 def _transport_cause(error: Exception) -> str:
+    if isinstance(error, urllib3.exceptions.ProtocolError):
+        return "the connection broke off"
     cause = str(getattr(error, "reason", None) or error)
     return re.sub(r"^(<.*?>|\w+\(host=.*?\)): |^SSLError\n| \(_ssl.c:\d+\)", "", cause)

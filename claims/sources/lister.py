@@ -71,6 +71,8 @@ class Lister:
             return "v1"
         groups = msgspec.json.decode(self._discover("/apis"), type=_Groups).groups
         served = [entry.version for group in groups if group.name == kind.group for entry in group.versions]
+        # A server that is starting answers /apis before it lists its groups there.
+        served = served or [version for version in kind.optional_versions if self._serves(kind.group, version)]
         for version in dict.fromkeys([*(v for v in kind.optional_versions if v in served), *served]):
             resources = msgspec.json.decode(self._discover(f"/apis/{kind.group}/{version}"), type=_Resources).resources
             if _Named(kind.plural) in resources:
@@ -78,6 +80,14 @@ class Lister:
                     raise RequestFailed(f"served only as {kind.group}/{version}, which Claimwatch cannot read")
                 return version
         return None
+
+    def _serves(self, group: str, version: str) -> bool:
+        try:
+            return bool(self._discover(f"/apis/{group}/{version}"))
+        except RequestFailed as error:
+            if error.status != 404:
+                raise
+            return False
 
     def path(self, kind: Kind, namespace: str = "") -> str:
         return kind.list_path(self.version_of(kind) or "v1", quote(namespace, safe=""))

@@ -61,6 +61,11 @@ def test_failed_discovery_is_not_taken_for_a_cluster_without_dra(plane):
         assert as_json("scan", "--kubeconfig", kubeconfig, exits=[3])["coverage"]["ResourceClaim"] == "forbidden"
 
 
+def test_a_group_that_a_starting_server_does_not_list_yet_is_not_taken_for_unserved(plane):
+    with proxy(plane, {"/apis": Answer(200, {"groups": []})}.get) as (kubeconfig, _):
+        assert as_json("scan", "--kubeconfig", kubeconfig)["coverage"]["ResourceClaim"] == "collected"
+
+
 def test_dra_in_a_version_that_cannot_be_read_is_missing_coverage(plane):
     answers = {
         "/apis": Answer(200, {"groups": [{"name": "resource.k8s.io", "versions": [{"version": "v1alpha3"}]}]}),
