@@ -24,6 +24,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m benchmarks.live_scan $(ARGS)
 	$(BIN)/python -m benchmarks.audit_log
+	$(BIN)/python -m benchmarks.watch_delay
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Claimwatch needs Python 3.11 or later: try make PYTHON=python3.12")'

@@ -60,6 +60,10 @@ class Rule:
     check: Check
     from_history: bool = False  # judged on the portal's timeline, and skipped without one
 
+    @property
+    def reads(self) -> list[str]:
+        return [kind.name for kind in (*self.needs, *self.uses)] + ["the audit log"] * self.from_history
+
     def as_json(self) -> dict[str, Any]:
         return {
             "id": self.id,

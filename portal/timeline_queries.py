@@ -20,6 +20,13 @@ def watch_of(cluster: Cluster) -> Watch:
     return Watch.objects.filter(cluster=cluster).first() or Watch(cluster=cluster)
 
 
+def known_until(cluster: Cluster) -> datetime:
+    """How far something that has not ended is known to have lasted."""
+    watch, scan = watch_of(cluster), cluster.last_scan
+    latest = max(filter(None, (watch.until, watch.log_until, scan.taken_at if scan else None)), default=None)
+    return timezone.now() if not latest or (cluster.is_live and watch.running) else latest
+
+
 def events(user: Reader, cluster: Cluster) -> QuerySet[ClaimEvent]:
     return ClaimEvent.objects.visible_to(user).filter(cluster=cluster)
 
@@ -110,7 +117,7 @@ def device_json(user: Reader, device: Device) -> dict[str, Any]:
     }
 
 
-def exposure_json(user: Reader, exposure: Exposure) -> dict[str, Any]:
+def exposure_json(user: Reader, exposure: Exposure, until: datetime) -> dict[str, Any]:
     def claim(namespace: str, name: str) -> dict[str, Any] | None:
         ref = Ref(kinds.DRA_GROUP, kinds.CLAIMS.name, namespace, name)
         return ref.as_json() if user.scope.sees(exposure.cluster_id, ref) else None
@@ -119,5 +126,5 @@ def exposure_json(user: Reader, exposure: Exposure) -> dict[str, Any]:
         **{name: getattr(exposure, name) for name in ("driver", "pool", "device", "start", "end", "exact")},
         "admin_claim": claim(exposure.namespace, exposure.name),
         "tenant_claim": claim(exposure.tenant_namespace, exposure.tenant_name),
-        "seconds": ((exposure.end or timezone.now()) - exposure.start).total_seconds(),
+        "seconds": exposure.lasted(until).total_seconds(),
     }

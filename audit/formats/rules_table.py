@@ -29,6 +29,6 @@ def rule_table(rule: Rule) -> Iterator[RenderableType]:
     details.add_row("Fires when", text(rule.when))
     details.add_row("Risk", text(rule.risk))
     details.add_row("Remedy", text(rule.remedy))
-    details.add_row("Reads", text(", ".join(kind.name for kind in (*rule.needs, *rule.uses))))
+    details.add_row("Reads", text(", ".join(rule.reads)))
     details.add_row("Related to", text(", ".join(rule.controls)))
     yield indented(details, 2)

@@ -27,7 +27,7 @@ def scan_table(audit: Audit) -> Iterator[RenderableType]:
     yield from _not_judged(audit)
     yield _verdict(audit)
     if audit.skipped and not audit.state.refused:
-        yield text((f"Skipped for want of input: {listing(audit.skipped)}.", "dim"))
+        yield from _skipped_as_expected(audit)
     yield source_note(audit.state)
 
 
@@ -65,6 +65,15 @@ def _not_judged(audit: Audit) -> Iterator[RenderableType]:
         )
     if refusals or audit.undecided:
         yield text()
+
+
+def _skipped_as_expected(audit: Audit) -> Iterator[RenderableType]:
+    """A chart has no claims and no scan has an audit log, so these get a line and no alarm."""
+    on_history = [rule_id for rule_id, reason in audit.skipped.items() if reason == NEEDS_HISTORY]
+    if others := [rule_id for rule_id in audit.skipped if rule_id not in on_history]:
+        yield text((f"Skipped, as the input lacks the kinds that they read: {listing(others)}.", "dim"))
+    if on_history:
+        yield text((f"Skipped: {listing(on_history)} {NEEDS_HISTORY}.", "dim"))
 
 
 def _verdict(audit: Audit) -> RenderableType:

@@ -1,6 +1,6 @@
 """Sightings are only ever added. The other tables here are worked out from them, and again when more arrive."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
@@ -154,9 +154,8 @@ class OnDevice(Derived):
     def device_id(self) -> DeviceId:
         return DeviceId(self.driver, self.pool, self.device)
 
-    @property
-    def duration(self) -> timedelta:
-        return (self.end or timezone.now()) - self.start
+    def lasted(self, known_until: datetime) -> timedelta:
+        return max((self.end or known_until) - self.start, timedelta())
 
 
 class HoldingQuerySet(ScopedQuerySet["Holding"]):

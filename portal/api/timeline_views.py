@@ -69,8 +69,10 @@ class Exposures(Route):
 
     def list(self, request: Request, slug: str) -> Response:
         """Each time that an admin claim and another namespace's claim held one device."""
-        exposures = self.page_of(self.filter_queryset(queries.exposures(self.user, self.cluster)))
-        return self.answer_list([queries.exposure_json(self.user, exposure) for exposure in exposures])
+        cluster = self.cluster
+        exposures = self.page_of(self.filter_queryset(queries.exposures(self.user, cluster)))
+        until = queries.known_until(cluster)
+        return self.answer_list([queries.exposure_json(self.user, exposure, until) for exposure in exposures])
 
 
 class StatusWrites(Route):

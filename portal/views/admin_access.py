@@ -84,7 +84,7 @@ def _device_bars(
     for holding in held.order_by("-start")[:_MOST_BARS]:
         yield holding_mark(visit, holding, str(holding.device_id), period.until)
     for exposure in exposures.order_by("-start")[:_MOST_BARS]:
-        tenant = timeline.exposure_json(visit.user, exposure)["tenant_claim"]
+        tenant = timeline.exposure_json(visit.user, exposure, period.until)["tenant_claim"]
         name = f"{tenant['namespace']}/{tenant['name']}" if tenant else "A claim of another namespace"
         lines = [name, span_words(exposure.start, exposure.end, exposure.exact)]
         link = claim_link(visit, exposure.tenant_key) if tenant else ""

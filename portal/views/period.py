@@ -51,8 +51,7 @@ def period_of(visit: Visit) -> Period:
     watch, preset, error = queries.watch_of(visit.cluster), visit.param("range"), ""
     preset = preset if preset in RANGES else _DEFAULT_RANGE
     # Nothing is known of an imported cluster after its last import.
-    imported = [watch.log_until, visit.cluster.last_scan.taken_at if visit.cluster.last_scan else None]
-    until = timezone.now() if visit.cluster.is_live else max(filter(None, imported), default=timezone.now())
+    until = timezone.now() if visit.cluster.is_live else queries.known_until(visit.cluster)
     since = until - RANGES[preset]
     if visit.param("since") or visit.param("until"):
         try:

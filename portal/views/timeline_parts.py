@@ -39,10 +39,12 @@ def holding_mark(visit: Visit, holding: Holding, lane: str, until: datetime, *mo
 def exposure_table(visit: Visit, rows: QuerySet[Exposure]) -> dict[str, Any]:
     sort, fields = visit.ordering({"start": ("-start",), "device": ("driver", "pool", "device")})
     page = visit.page(rows.order_by(*fields), "exposures", size=15)
+    until = queries.known_until(visit.cluster)
     return {
         "sort": sort,
+        "known_until": until,
         "exposure_page": page,
-        "exposures": [(row, queries.exposure_json(visit.user, row)) for row in page],
+        "exposures": [(row, queries.exposure_json(visit.user, row, until)) for row in page],
     }
 
 

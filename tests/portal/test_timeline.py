@@ -284,3 +284,10 @@ def test_a_file_that_is_no_audit_log_creates_nothing():
     with pytest.raises(InputError, match="no audit event in"):
         import_events([m.role("r")])
     assert not Cluster.objects.exists()
+
+
+def test_an_exposure_that_has_not_ended_lasts_only_as_far_as_is_known(snapshot):
+    for _ in range(3):
+        snapshot([m.allocated(m.claim("a", "watch", admin=True)), m.allocated(m.claim("t", "team"))])
+    (exposure,) = get("exposures")
+    assert (exposure["end"], exposure["seconds"], exposure["exact"]) == (None, 2 * 86400, False)

@@ -12,8 +12,11 @@ INTRODUCTION = """\
 <!-- Generated from the declarations in audit/rules/. -->
 
 A rule gives at most one finding for each object. Kubernetes' own grants and cluster administrators
-[raise none](matrix.md#standing), and no label or annotation exempts an object. Controls are related ones from the
-CIS Kubernetes Benchmark and NIST SP 800-53; a clean scan is no claim of compliance.
+[raise none](matrix.md#standing), and no label or annotation exempts an object. Claims made from a workload's template
+are reported once, on the workload, unless the fault lies in one allocation. `device-missing` and `slice-orphaned` pass
+over a node that is being deleted, is not ready, or changed readiness in the last 10 minutes.
+
+Controls are related ones from the CIS Kubernetes Benchmark and NIST SP 800-53; a clean scan is no claim of compliance.
 """
 
 
@@ -28,7 +31,7 @@ def page_text():
     for rule in rules:
         lines += ["", f"## {rule.id}", "", _escaped(rule.when), ""]
         lines += [f"- **Risk:** {_escaped(rule.risk)}", f"- **Remedy:** {_escaped(rule.remedy)}"]
-        lines += [f"- **Reads:** {', '.join(kind.name for kind in (*rule.needs, *rule.uses))}"]
+        lines += [f"- **Reads:** {', '.join(rule.reads)}"]
         lines += [f"- **Related to:** {', '.join(rule.controls)}"]
     return "\n".join(lines) + "\n"
 
