@@ -1,8 +1,7 @@
 """Why a claim has not been allocated, as far as the cluster's objects tell."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from enum import IntEnum
-from functools import cached_property
 from typing import NamedTuple
 
 from audit.inventory import Inventory
@@ -31,6 +30,7 @@ class _Supply(NamedTuple):
     """The most devices that one node can be given."""
 
     offered: int
+    usable: int  # without a taint, on a node that is ready
     free: int
     has_idle_node: bool
 
@@ -83,6 +83,8 @@ class Diagnosis:
             return Reason(
                 Cause.NO_DEVICES, f"it asks for {request.count} devices, and no node has more than {supply.offered}"
             )
+        if max(request.count, 1) > supply.usable:
+            return Reason(Cause.NO_DEVICES, f"too many devices of {whose} are tainted, or on nodes that are not ready")
         taken = request.count > supply.free if request.count else not supply.has_idle_node
         if taken and not request.admin_access:
             return Reason(Cause.ALL_TAKEN, f"the devices of {whose} are all taken, or too few are free on one node")
@@ -90,22 +92,20 @@ class Diagnosis:
 
     def _supply(self, drivers: frozenset[str]) -> _Supply:
         if drivers not in self._supplies:
-            offered, free = (sum((counts[d] for d in drivers), Counter()) for counts in self._by_driver_and_node)
-            shared, shared_free = offered.pop("", 0), free.pop("", 0)  # devices that every node reaches
-            idle = any(free[node] == offered[node] for node in offered) or 0 < shared == shared_free
-            most, most_free = (max(counts.values(), default=0) for counts in (offered, free))
-            self._supplies[drivers] = _Supply(most + shared, most_free + shared_free, idle)
+            offered, usable, free = Counter[str](), Counter[str](), Counter[str]()
+            for (driver, name), pool in self._inventory.pools.items():
+                for device, node in pool.offers.values() if driver in drivers else ():
+                    holds = self._inventory.holds.get(DeviceId(driver, name, device.name), ())
+                    host = self._state.node(node)
+                    offered[node] += 1
+                    if not device.taints and not (host and host.ready is False):
+                        usable[node] += 1
+                        free[node] += all(hold.result.admin_access for hold in holds)
+            idle = any(free[node] == usable[node] for node in usable)
+            self._supplies[drivers] = _Supply(_on_one_node(offered), _on_one_node(usable), _on_one_node(free), idle)
         return self._supplies[drivers]
 
-    @cached_property
-    def _by_driver_and_node(self) -> tuple[dict[str, Counter[str]], dict[str, Counter[str]]]:
-        offered: dict[str, Counter[str]] = defaultdict(Counter)
-        free: dict[str, Counter[str]] = defaultdict(Counter)
-        for (driver, name), pool in self._inventory.pools.items():
-            for device, node in pool.offers.values():
-                holds = self._inventory.holds.get(DeviceId(driver, name, device.name), ())
-                host = self._state.node(node)
-                usable = not device.taints and not (host and host.ready is False)
-                offered[driver][node] += 1
-                free[driver][node] += usable and all(hold.result.admin_access for hold in holds)
-        return offered, free
+
+def _on_one_node(devices: Counter[str]) -> int:
+    """A device without a node can be reached from all of them."""
+    return devices[""] + max((number for node, number in devices.items() if node), default=0)

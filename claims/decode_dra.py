@@ -23,12 +23,13 @@ def _requests(spec: wire.ClaimSpec) -> tuple[objects.DeviceRequest, ...]:
     return tuple(requests)
 
 
-def _allocated_device(result: wire.AllocationResult) -> objects.AllocatedDevice:
+def _allocated_device(result: wire.AllocationResult, admin_requests: set[str]) -> objects.AllocatedDevice:
     tolerations = tuple(
         objects.Toleration(t.key, t.value, t.effect, t.operator == "Exists") for t in result.tolerations
     )
+    admin = result.request in admin_requests if result.admin_access is None else result.admin_access
     place = intern(result.driver), result.pool, result.device
-    return objects.AllocatedDevice(*place, result.request, bool(result.admin_access), result.share_id, tolerations)
+    return objects.AllocatedDevice(*place, result.request, admin, result.share_id, tolerations)
 
 
 def claim(item: wire.Claim, common: Fields) -> Fields:
@@ -36,7 +37,7 @@ def claim(item: wire.Claim, common: Fields) -> Fields:
     for entry in item.status.devices:
         entries[str(entry.get("driver"))].append(entry)
     fields = {
-        "requests": _requests(item.spec),
+        "requests": (requests := _requests(item.spec)),
         "reserved_for": tuple(
             objects.Consumer(user.resource, user.name, user.uid) for user in item.status.reserved_for
         ),
@@ -45,12 +46,13 @@ def claim(item: wire.Claim, common: Fields) -> Fields:
     }
     if not (allocation := item.status.allocation):
         return fields
+    admin_requests = {request.name for request in requests if request.admin_access}
     terms = allocation.node_selector.node_selector_terms
     nodes = [name for term in terms for field in term.match_fields if field.operator == "In" for name in field.values]
     return fields | {
         "allocated": True,
         "allocated_at": allocation.allocation_timestamp,
-        "devices": tuple(map(_allocated_device, allocation.devices.results)),
+        "devices": tuple(_allocated_device(result, admin_requests) for result in allocation.devices.results),
         "node": nodes[0] if len(nodes) == 1 else "",
     }
 

@@ -74,8 +74,7 @@ def _rows(sightings: list[Sighting]) -> Iterator[tuple[type[Derived], Columns]]:
         yield from ((Holding, columns) for columns in _holdings(life))
         writes += life.writes
         creations += [h.witness.time for h in life.happenings if h.event is Event.CREATED]
-    for sighting in refused:
-        yield ClaimEvent, _from_request_alone(sighting, Event.DENIED)
+    yield from ((ClaimEvent, columns) for columns in _refusals(refused))
     # At the Request level a log shows what was asked for, but not the object that came of it.
     for sighting in accepted:
         if sighting.look and not sighting.uid and all(abs(sighting.time - time) > SLACK for time in creations):
@@ -115,6 +114,20 @@ def _from_request_alone(sighting: Sighting, event: Event) -> Columns:
     return _event(sighting, happening, 0) | {"key": sighting.key, "detail": sighting.request.refusal}
 
 
+def _refusals(refused: list[Sighting]) -> Iterator[Columns]:
+    """The claim controller tries again every few seconds, so its attempts for one pod are one event a day."""
+    attempts: dict[object, list[Sighting]] = defaultdict(list)
+    for sighting in sorted(refused, key=lambda sighting: sighting.time):
+        pod = sighting.look.pod if sighting.look else ""
+        actor = sighting.request.actor if sighting.request else ""
+        attempts[(pod, actor, sighting.time.date()) if pod else sighting.key].append(sighting)
+    for first, *repeats in attempts.values():
+        columns = _from_request_alone(first, Event.DENIED)
+        if first.look and first.look.pod:
+            columns["detail"] += f" It was for the pod {first.look.pod}; tries that day: {1 + len(repeats)}."
+        yield columns
+
+
 def _tracked(life: Life) -> Columns:
     first, look, origin = life.sightings[0], life.look, life.origin
     starts = (h for h in reversed(life.happenings) if h.event in (Event.CREATED, Event.LABEL_ADDED))
@@ -144,8 +157,6 @@ def _holdings(life: Life) -> Iterator[Columns]:
     claim, origin, pod = life.sightings[0], life.origin, life.look.pod if life.look else ""
     for hold in life.holds:
         device, start, end = hold.device, hold.start, hold.end
-        # A claim can have admin access to one device and be the ordinary holder of another.
-        flagged = start.look and any(result.admin_access for result in start.look.devices)
         yield {
             "key": digest(claim.uid, start.number, device.id),
             "device_key": device.id.key,
@@ -156,7 +167,7 @@ def _holdings(life: Life) -> Iterator[Columns]:
             "claim_key": tracked_key(claim.uid),
             "namespace": claim.namespace,
             "name": claim.name,
-            "admin_access": device.admin_access if flagged else bool(start.look and start.look.admin),
+            "admin_access": device.admin_access,
             "node": hold.node,
             "workload": f"{origin.workload.kind} {origin.workload.name}" if origin else pod and f"Pod {pod}",
         }

@@ -11,7 +11,7 @@ from claims.kinds import Kind
 from claims.models import Cluster, Scan, Tracked
 from claims.objects import Claim, Namespace, Record
 from claims.refs import digest
-from claims.sightings import Origin, Sighting, Source
+from claims.sightings import Look, Origin, Sighting, Source
 from claims.state import Coverage
 
 _FIELDS = ("kind", "uid", "look", "workload", "namespace", "name", "last_seen", "only_in_log")
@@ -51,7 +51,9 @@ def missed_by_scans(cluster: Cluster) -> Iterator[Sighting]:
         whole = {f"coverage__{row.kind}__in": [coverage.value for coverage in Coverage if coverage.complete]}
         later = Scan.objects.filter(cluster=cluster, taken_at__gt=row.last_seen, **whole).order_by("taken_at")
         if time := later.values_list("taken_at", flat=True).first():
-            yield _absence(row, Source.SNAPSHOT, time)
+            absence = _absence(row, Source.SNAPSHOT, time)
+            # A namespace that the scan did not note may be there still, without its label.
+            yield absence.but(gone=False, look=Look()) if row.kind == kinds.NAMESPACES.name else absence
 
 
 def _living(cluster: Cluster) -> QuerySet[Tracked]:

@@ -119,7 +119,7 @@ class Sighting(Part, frozen=True, kw_only=True):
         """The same for the same sighting, however often it is made."""
         if self.request:
             return digest(self.request.id, self.uid, self.time)
-        return digest(self.source, self.uid, self.version or self.time, self.look, self.gone, self.origin)
+        return digest(self.source, self.uid, self.version, self.time, self.gone, self.origin)
 
 
 def story_key(kind: str, namespace: str, name: str) -> str:

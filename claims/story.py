@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import groupby
 
 from claims.objects import AllocatedDevice
 from claims.sightings import Event, Field, Look, Origin, Sighting, Source
-from claims.witness import Moment, Witness, witness
+from claims.witness import SLACK, Moment, Witness, witness
 
 
 @dataclass
@@ -75,13 +75,19 @@ def lives(sightings: Iterable[Sighting]) -> Iterator[Life]:
 
 def _moments(seen: list[Sighting]) -> list[list[Sighting]]:
     """In the order of the object's own versions, each with all the sightings of that version."""
-    latest = max((s.time for s in seen if not s.gone), default=None)
-    if all(s.version for s in seen if not s.gone):
-        # An absence from a list is taken back if the object is seen later.
-        kept = [s for s in seen if not (s.gone and not s.look and not s.request and latest and s.time < latest)]
+    living = [s for s in seen if not s.gone]
+    if all(s.version for s in living):
+        kept = [s for s in seen if not (s.gone and _refuted(s, living))]
         kept.sort(key=lambda s: (s.gone, 0 if s.gone else s.version, s.time))
         return [list(same) for _, same in groupby(kept, key=lambda s: s.gone or (s.version, s.look))]
     return [list(same) for _, same in groupby(sorted(seen, key=lambda s: s.time), key=lambda s: s.gone or s.look)]
+
+
+def _refuted(end: Sighting, living: list[Sighting]) -> bool:
+    """An absence from a list, or a dry run that a log did not mark, is taken back if the object lives on."""
+    slack = SLACK if end.request else timedelta()
+    watched = end.source is Source.WATCH and end.look
+    return not watched and any(s.version > end.version and s.time > end.time + slack for s in living)
 
 
 def _namespace_step(life: Life, moment: Moment) -> None:

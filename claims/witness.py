@@ -56,7 +56,8 @@ class Moment:
             return False
         if request.names is not None:
             return field in request.names
-        if self.previous:
+        follows_previous = self.previous and request.based_on in (0, self.previous.version)
+        if follows_previous or any(other.live for other in self.sightings):
             return True
         # With nothing to compare with, drivers' entries suggest a driver's write, and their absence a scheduler's.
         from_driver = bool(sighting.look and sighting.look.device_status)
@@ -91,19 +92,23 @@ def witness(
 
 def _infer(moment: Moment, field: Field, seen: Witness, creation: bool) -> Request | None:
     """The one user whose bodiless write fits. Where two fit, the actor cannot be known."""
-    earliest = seen.time if seen.exact else seen.after
+    earliest: datetime | None = seen.time - SLACK
     if field is Field.EXISTENCE and not creation:
-        earliest = moment.look.created if moment.look else moment.previous_time
+        # A finalizer can hold a deletion for long, but one from around this object's creation was of its namesake.
+        born = (moment.look or (moment.previous and moment.previous.look) or Look()).created
+        earliest = min(seen.time - SLACK, born + SLACK) if born else None
+    elif not seen.exact:
+        return None  # the log may not cover the whole time in which it happened
 
     def fits(write: Sighting, request: Request) -> bool:
         if field is Field.EXISTENCE:
             right_kind = request.verb == ("create" if creation else "delete")
         else:
             right_kind = field is Field.LABEL or request.subresource == "status"
-        return right_kind and (not earliest or earliest - SLACK <= write.time) and write.time <= seen.time + SLACK
+        return right_kind and (not earliest or earliest <= write.time) and write.time <= seen.time + SLACK
 
     requests = [write.request for write in moment.bodiless if write.request and fits(write, write.request)]
-    if field is not Field.EXISTENCE and seen.exact:
+    if field is not Field.EXISTENCE:
         # An update names the version that it replaced, which ties it to one change and rules it out for the others.
         replaced = moment.previous.version if moment.previous else 0
         tied = [request for request in requests if request.based_on and request.based_on == replaced]

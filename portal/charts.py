@@ -21,14 +21,15 @@ class Series:
     colour: str
     symbol: str = "line-ns-open"
     width: int = 14
+    lift: float = 0  # off the middle of its lane, so that marks of one minute do not hide each other
 
 
 ADMIN = Series("Admin access", "#e5484d")
 TENANT = Series("Another tenant's claim under it", "#4a7df0", width=5)
 ORDINARY = Series("Ordinary claim", "#4a7df0")
-LABEL_ADDED = Series("Label added", "#2aa86b", "triangle-up")
+LABEL_ADDED = Series("Label added", "#2aa86b", "triangle-up", lift=0.2)
 LABEL_REMOVED = Series("Label removed", "#8492ab", "triangle-down")
-REFUSED = Series("Refused", "#f0a020", "x")
+REFUSED = Series("Refused", "#f0a020", "x", lift=-0.2)
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ def _at(time: datetime) -> str:
 def _trace(series: Series, marks: list[Mark], lanes: dict[str, int], since: datetime, until: datetime) -> go.Scatter:
     points: list[tuple[Any, ...]] = []
     for mark in marks:
-        about = lanes[mark.lane], "<br>".join(map(_text, mark.lines)), mark.link
+        about = lanes[mark.lane] - series.lift, "<br>".join(map(_text, mark.lines)), mark.link
         # The markers at a bar's ends keep a claim that lived one second visible in a chart of two weeks.
         points += [(_at(min(max(time, since), until)), *about) for time in filter(None, (mark.start, mark.end))]
         points.append((None, None, None, None))

@@ -74,9 +74,9 @@ def admin_access_exposure(facts: Facts) -> Iterator[Violation]:
             holds := [
                 hold
                 for device in claim.devices
-                if device.admin_access or not any(other.admin_access for other in claim.devices)
+                if device.admin_access
                 for hold in facts.inventory.holds[device.id]
-                if not hold.claim.admin_access and hold.claim.namespace != claim.namespace
+                if not hold.result.admin_access and hold.claim.namespace != claim.namespace
             ]
         )
     }

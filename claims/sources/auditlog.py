@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
+from urllib.parse import parse_qs
 
 import msgspec
 
@@ -47,7 +48,7 @@ class LogReader:
                 for event in unwrap(entry):
                     try:
                         yield from self._of_event(event)
-                    except (DecodeError, msgspec.DecodeError, RecursionError):
+                    except (ValueError, OverflowError, msgspec.DecodeError, RecursionError):
                         self._count_broken(name)
             if stream.cut_short:
                 self._count_broken(f"{name} (its gzip data ends early)")
@@ -60,21 +61,28 @@ class LogReader:
     def _of_event(self, event: Entry | None) -> list[Sighting]:
         if not event or not (time := event.stage_timestamp or event.request_received_timestamp):
             raise DecodeError("not an audit event")
+        time = time.astimezone(UTC)
         self.events += 1
         self.since, self.until = min(time, self.since or time), max(time, self.until or time)
         target = event.object_ref
         if event.verb not in _WRITES or not target or not (kind := _KINDS.get((target.api_group, target.resource))):
             return []
-        if event.stage != "ResponseComplete" or "dryRun=" in event.request_uri:
+        if event.stage != "ResponseComplete" or _is_dry_run(event):
             return []
-        found = list(_sightings(event, kind, target, time.astimezone(UTC)))
-        named = [sighting for sighting in found if sighting.name or sighting.look]
+        found = list(_sightings(event, kind, target, time))
+        named = [sighting for sighting in found if sighting.name or _is_refusal(sighting)]
         self.used += bool(named)
         self.bodiless += any(
             not sighting.uid or not (sighting.look or sighting.gone) for sighting in found if not _is_refusal(sighting)
         )
         self.nameless += len(found) - len(named)
         return named
+
+
+def _is_dry_run(event: Entry) -> bool:
+    """A deletion says so in its body, any other write in its query."""
+    in_query = "dryRun" in event.request_uri and parse_qs(event.request_uri.partition("?")[2]).get("dryRun")
+    return bool(in_query or (event.verb.startswith("delete") and _dig(_body(event.request_object), "dryRun")))
 
 
 def _is_refusal(sighting: Sighting) -> bool:
@@ -111,18 +119,21 @@ def _sightings(event: Entry, kind: Kind, target: Target, time: datetime) -> Iter
     if failed:
         name = target.name or _dig(asked, "metadata", "generateName") or _dig(answer, "details", "name")
         details = status.details if status and isinstance(status.details, Details) else Details()
-        yield bare.but(name=str(name or details.name), look=Look(admin=True))
+        yield bare.but(name=str(name or details.name), look=Look(admin=True, pod=_owning_pod(asked)))
     elif objects := _objects_in(answer):
         yield from (_of_object(bare, request, decode(kind, item, namespace)) for item in objects)
     elif event.verb == "delete" and (uid := _dig(answer, "details", "uid")):
         yield bare.but(uid=str(uid), gone=True)
-    elif request.verb == "create" and kind is kinds.CLAIMS and _dig(asked, "metadata"):
-        claim = decode(kind, asked, namespace)
-        yield bare.but(
-            name=target.name or str(_dig(asked, "metadata", "generateName") or claim.name), look=Look.of(claim)
-        )
+    elif request.verb == "create" and kind is kinds.CLAIMS and (name := _dig(asked, "metadata", "name")):
+        yield bare.but(name=str(name), look=Look.of(decode(kind, asked, namespace)))
     elif event.verb != "deletecollection":
         yield bare.but(uid=target.uid if event.verb == "update" else "")
+
+
+def _owning_pod(claim: Any) -> str:
+    owners = _dig(claim, "metadata", "ownerReferences")
+    pods = (owner for owner in owners if _dig(owner, "kind") == "Pod") if isinstance(owners, list) else ()
+    return next((str(pod.get("name")) for pod in pods), "")
 
 
 def _objects_in(answer: dict[str, Any]) -> list[dict[str, Any]]:
@@ -146,17 +157,23 @@ def _dig(value: Any, *keys: str) -> Any:
 def _named_by_patch(patch: Any) -> tuple[Field, ...] | None:
     """None where the patch is unknown, or restates the whole object as server-side apply does."""
     if isinstance(patch, list):
-        paths = [str(_dig(step, "path")).split("/")[1:] for step in patch if _dig(step, "op") != "test"]
+        steps = [(str(_dig(s, "path")).split("/")[1:], _dig(s, "value")) for s in patch if _dig(s, "op") != "test"]
+        paths = [path for path, _ in steps]
         in_status = {path[1] if len(path) > 1 else None for path in paths if path[:1] == ["status"]}
-        label = any(path == ["metadata", "labels", ADMIN_ACCESS_LABEL.replace("/", "~1")] for path in paths)
+        label = [
+            value for path, value in steps if path == ["metadata", "labels", ADMIN_ACCESS_LABEL.replace("/", "~1")]
+        ]
         if None in in_status or ["metadata", "labels"] in paths:
             return None
     elif isinstance(patch, dict):
         labels, status = _dig(patch, "metadata", "labels"), patch.get("status")
         in_status = set(status) if isinstance(status, dict) else set()
-        label = isinstance(labels, dict) and ADMIN_ACCESS_LABEL in labels
-        if patch.get("kind") == kinds.NAMESPACES.name:
+        label = [labels[ADMIN_ACCESS_LABEL]] if isinstance(labels, dict) and ADMIN_ACCESS_LABEL in labels else []
+        drops_all_labels = isinstance(patch.get("metadata"), dict) and patch["metadata"].get("labels", {}) is None
+        if drops_all_labels or patch.get("kind") == kinds.NAMESPACES.name:
             return None
     else:
         return None
+    if label and label[-1] not in ("true", None):
+        return None  # it may have replaced the label, or set one that never counted
     return (*(named for key, named in _PATCHED.items() if key in in_status), *([Field.LABEL] if label else []))

@@ -19,13 +19,13 @@ _LIST_START = re.compile(rf'\{{\s*(?:{_FIELD}\s*,\s*){{0,12}}?"(?:items|events|l
 # Also passes the end of a list, and the time that CloudWatch's export puts before each line.
 _BETWEEN = re.compile(rf"(?:[\s,\[\ufeff]+|\](?:(?:\s*,\s*{_FIELD}){{0,12}}\s*\}})?|\d{{4}}-\d\d-\d\dT[\d:.]+Z\s)*")
 _SHORT_LINE = 2**18
+_SCANNER = json.JSONDecoder()
 
 
 def entries(stream: TextIO, decode: Callable[[str], T]) -> Iterator[T | int]:
     """Yields each entry, or the line number of one that is broken."""
     buffer, position, at_end = "", 0, False
     line, counted = 1, 0  # the line on which `buffer[counted]` lies
-    scanner = json.JSONDecoder()
     while True:
         if not at_end and len(buffer) - position < MAX_ENTRY:
             line, counted = line + buffer.count("\n", counted, position), 0
@@ -49,23 +49,33 @@ def entries(stream: TextIO, decode: Callable[[str], T]) -> Iterator[T | int]:
         if opening := _LIST_START.match(buffer, position, position + _SHORT_LINE):
             position = opening.end()
             continue
-        # An entry that starts beside other text on its line is not followed into a line that starts another.
-        one_line = end > 0 and end - position > 2 and buffer[end + 1 : end + 2] in ("{", "2", "\n", "")
+        stop = _end_of_object(buffer, position)
         try:
-            text, offset = (buffer[position:end], position) if one_line else (buffer, 0)
-            stop = offset + scanner.raw_decode(text, position - offset)[1]
-        except (ValueError, RecursionError):
-            stop = _next_entry(buffer, position)
-        else:
-            try:
-                yield decode(buffer[position:stop])
-                position = stop
-                continue
-            except (msgspec.DecodeError, RecursionError):
-                pass
+            yield decode(buffer[position : stop or position])
+            position = stop
+            continue
+        except (msgspec.DecodeError, RecursionError):
+            stop = stop or _next_entry(buffer, position)
         line, counted = line + buffer.count("\n", counted, position), position
         yield line
         position = stop
+
+
+def _end_of_object(buffer: str, position: int) -> int:
+    """0 if no whole object starts there. It looks in growing slices, as an error costs the length of its text."""
+    size = 2**13
+    while buffer[position] == "{":
+        piece = buffer[position : position + size]
+        try:
+            return position + _SCANNER.raw_decode(piece)[1]
+        except json.JSONDecodeError as error:
+            ran_out = error.msg.startswith("Unterminated") or error.pos > len(piece) - 8
+            if not ran_out or len(piece) < size or size >= MAX_ENTRY:
+                break
+        except (ValueError, RecursionError):
+            break
+        size *= 4
+    return 0
 
 
 def _next_entry(buffer: str, position: int) -> int:

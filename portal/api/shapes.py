@@ -23,7 +23,7 @@ def texts(**options: Any) -> s.ListField:
     return s.ListField(child=s.CharField(allow_blank=True), **options)
 
 
-def _coverage() -> s.DictField:
+def coverage_by_kind() -> s.DictField:
     return s.DictField(child=one_of(Coverage), help_text="By kind. Only `collected` and `not-served` are complete.")
 
 
@@ -90,7 +90,7 @@ class Grant(Shape):
 class Matrix(Shape):
     enforcement = one_of(Enforcement)
     drivers = texts()
-    coverage = _coverage()
+    coverage = coverage_by_kind()
     as_of = s.DateTimeField(allow_null=True, help_text="Null if no scan had been made: then nothing is known.")
     note = s.CharField()
     next = s.URLField(allow_null=True)
@@ -114,7 +114,7 @@ class Snapshot(Shape):
     version = s.CharField(allow_null=True)
     enforcement = one_of(Enforcement)
     complete = s.BooleanField()
-    coverage = _coverage()
+    coverage = coverage_by_kind()
     coverage_causes = s.DictField(child=s.CharField())
     skipped_rules = SkippedRule(many=True)
     object_counts = s.DictField(child=s.IntegerField(), allow_null=True)
@@ -134,7 +134,7 @@ class Cluster(Shape):
     stale = s.BooleanField()
     scanning = s.BooleanField(help_text="A scan is waiting or running.")
     error = s.CharField(allow_null=True, help_text="Why the latest attempt failed.")
-    coverage = _coverage()
+    coverage = coverage_by_kind()
     open_findings = s.DictField(child=s.IntegerField(), help_text="By severity.")
 
 

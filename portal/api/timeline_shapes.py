@@ -4,7 +4,7 @@ from rest_framework import serializers as s
 
 from claims import models
 from claims.sightings import Event, Source
-from portal.api.shapes import Reference, Shape, one_of, texts
+from portal.api.shapes import Reference, Shape, coverage_by_kind, one_of, texts
 
 DEVICE_STATUSES = models.Device.Status.values
 
@@ -53,6 +53,14 @@ class Device(DeviceName):
     taints = texts()
     claims = HoldingClaim(many=True)
     hidden_claims = s.IntegerField(help_text="Those outside the caller's namespaces.")
+
+
+class Devices(Shape):
+    as_of = s.DateTimeField(allow_null=True, help_text="The last scan. Null if there was none: then nothing is known.")
+    coverage = coverage_by_kind()
+    next = s.URLField(allow_null=True)
+    previous = s.URLField(allow_null=True)
+    results = Device(many=True)
 
 
 class Claim(Shape):

@@ -9,7 +9,7 @@ from portal import filters
 from portal import timeline_queries as queries
 from portal.api import pagination
 from portal.api import timeline_shapes as shapes
-from portal.api.views import Route
+from portal.api.views import Route, scan_summary
 
 
 class Timeline(Route):
@@ -30,13 +30,16 @@ class Timeline(Route):
 
 class Devices(Route):
     queryset = models.Device.objects.none()
-    serializer_class = shapes.Device
+    serializer_class = shapes.Devices
     filterset_class = filters.DeviceFilter
 
-    def list(self, request: Request, slug: str) -> Response:
+    @extend_schema(filters=True, parameters=pagination.PARAMETERS)
+    def show(self, request: Request, slug: str) -> Response:
         """The devices on offer at the last scan, and the claims that held them."""
-        devices = self.page_of(self.filter_queryset(queries.devices(self.user, self.cluster)))
-        return self.answer_list([queries.device_json(self.user, device) for device in devices])
+        cluster = self.cluster
+        devices = self.page_of(self.filter_queryset(queries.devices(self.user, cluster)))
+        page = self.get_paginated_response([queries.device_json(self.user, device) for device in devices]).data
+        return self.answer(scan_summary(cluster.last_scan) | page)
 
 
 class Claims(Route):

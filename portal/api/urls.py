@@ -9,7 +9,7 @@ urlpatterns = [
     path("v1/clusters/<slug:slug>/snapshots/", views.Snapshots.as_view({"get": "list", "post": "create"})),
     path("v1/clusters/<slug:slug>/matrix/", views.Matrix.as_view({"get": "show"})),
     path("v1/clusters/<slug:slug>/timeline/", timeline_views.Timeline.as_view({"get": "show"})),
-    path("v1/clusters/<slug:slug>/devices/", timeline_views.Devices.as_view({"get": "list"})),
+    path("v1/clusters/<slug:slug>/devices/", timeline_views.Devices.as_view({"get": "show"})),
     path("v1/clusters/<slug:slug>/claims/", timeline_views.Claims.as_view({"get": "list"})),
     path("v1/clusters/<slug:slug>/claims/<str:uid>/", timeline_views.Claims.as_view({"get": "retrieve"})),
     path("v1/clusters/<slug:slug>/exposures/", timeline_views.Exposures.as_view({"get": "list"})),

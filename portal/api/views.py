@@ -64,7 +64,7 @@ class Clusters(Route):
         return [_cluster_json(self.user, cluster) | {"open_findings": tallies[cluster.pk]} for cluster in clusters]
 
 
-def _scan_summary(scan: Scan | None) -> dict[str, Any]:
+def scan_summary(scan: Scan | None) -> dict[str, Any]:
     if not scan:
         return {"enforcement": Enforcement.UNKNOWN.value, "coverage": {}, "as_of": None}
     return {"enforcement": scan.enforcement, "coverage": scan.coverage, "as_of": scan.taken_at}
@@ -72,7 +72,7 @@ def _scan_summary(scan: Scan | None) -> dict[str, Any]:
 
 def _cluster_json(user: User, cluster: Cluster) -> dict[str, Any]:
     scan = cluster.last_scan
-    return _scan_summary(scan) | {
+    return scan_summary(scan) | {
         "slug": cluster.slug,
         "demo": cluster.demo,
         "live": cluster.is_live,
@@ -153,4 +153,4 @@ class Matrix(Route):
         shown = [grant.as_json() | {"via": queries.visible_via(self.user, cluster.pk, grant.via)} for grant in grants]
         page = self.get_paginated_response(shown).data
         about = {"drivers": scan.drivers if scan else [], "note": blind_spot(scan.platform if scan else "")}
-        return self.answer(_scan_summary(scan) | about | page)
+        return self.answer(scan_summary(scan) | about | page)

@@ -33,7 +33,7 @@ _COVERAGE = {
 register.filter("count", wording.count)
 register.filter("duration", wording.duration)
 register.filter("lasted", lambda span, until: span.lasted(until))
-register.filter("event_name", lambda name: name.replace("-", " ").capitalize())
+register.filter("event_name", lambda name: name.replace("denied", "refused").replace("-", " ").capitalize())
 register.filter("short_user", lambda name: subject_named(name).path)
 register.filter("listing", wording.listing)
 register.filter("printable", lambda text: wording.printable(str(text)))

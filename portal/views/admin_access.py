@@ -109,7 +109,10 @@ def admin_namespaces(visit: Visit) -> HttpResponse:
     user, cluster = visit.user, visit.cluster
     once = timeline.once_labelled_namespaces(user, cluster)
     current = Q(admin_access=True) & ~Q(state=Tracked.State.DELETED)
-    page = visit.page(once.filter(current).order_by("name"), size=10)
+    in_use = timeline.claims(user, cluster).filter(admin_access=True).exclude(state=Tracked.State.DELETED)
+    # Removing the label revokes nothing, so such a namespace stays in the list.
+    lingering = Q(name__in=in_use.values("namespace")) & ~Q(state=Tracked.State.DELETED)
+    page = visit.page(once.filter(current | lingering).order_by("-admin_access", "name"), size=10)
     holders = queries.unfolded(queries.holders(user, cluster))
     grants = queries.grants(user, cluster).filter(
         capability__in=(Capability.ADMIN_ACCESS, Capability.ADMIN_USE),
@@ -128,6 +131,7 @@ def admin_namespaces(visit: Visit) -> HttpResponse:
     return visit.render(
         "admin_namespaces",
         page=page,
+        labelled=once.filter(current).count(),
         saw_namespaces=visit.scan.coverage_of(kinds.NAMESPACES).complete,
         namespaces=[
             (
@@ -137,6 +141,6 @@ def admin_namespaces(visit: Visit) -> HttpResponse:
             )
             for ns in page
         ],
-        formerly=once.exclude(current).order_by("-last_seen")[:20],
+        formerly=once.exclude(current | lingering).order_by("-last_seen")[:20],
         self_service=visit.page(self_service.order_by(*WORST_FIRST), "subjects", size=15),
     )

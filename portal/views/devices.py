@@ -88,6 +88,7 @@ def device_detail(visit: Visit, key: str) -> HttpResponse:
         device_id = once.device_id
     else:
         raise Http404
+    current = list(ever_held.filter(end=None).order_by("namespace", "name"))
     within = queries.during(period.since, period.until)
     held = ever_held.filter(within).order_by("-start", "pk")
     bars = [holding_mark(visit, holding, holding.namespace, period.until) for holding in held[:_MOST_BARS]]
@@ -97,6 +98,8 @@ def device_detail(visit: Visit, key: str) -> HttpResponse:
         status=400 if period.error else 200,
         device=device,
         device_id=device_id,
+        holders=[f"{holding.namespace}/{holding.name}{' (admin)' * holding.admin_access}" for holding in current],
+        under_admin=any(holding.admin_access for holding in current),
         shown=device and queries.device_json(user, device),
         period=period,
         figure=charts.lanes_chart(lanes[:_MOST_LANES], bars, period.gaps, period.since, period.until) if bars else None,

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from csp.constants import SELF, UNSAFE_INLINE
 from csp.decorators import csp_update
+from django.db.models import Min
 from django.http import HttpResponse
 from django.utils import timezone
 
@@ -49,9 +50,15 @@ class Period:
 
 def period_of(visit: Visit) -> Period:
     watch, preset, error = queries.watch_of(visit.cluster), visit.param("range"), ""
-    preset = preset if preset in RANGES else _DEFAULT_RANGE
     # Nothing is known of an imported cluster after its last import.
     until = timezone.now() if visit.cluster.is_live else queries.known_until(visit.cluster)
+    if preset not in RANGES:
+        # A new installation has minutes of record, which two weeks would squeeze into a line.
+        first = (
+            queries.events(visit.user, visit.cluster).exclude(event=Event.CREATED).aggregate(time=Min("time"))["time"]
+        )
+        recorded = until - min(filter(None, (first, watch.since)), default=until - RANGES[_DEFAULT_RANGE])
+        preset = next(name for name, length in RANGES.items() if length >= recorded or name == _DEFAULT_RANGE)
     since = until - RANGES[preset]
     if visit.param("since") or visit.param("until"):
         try:
@@ -62,12 +69,12 @@ def period_of(visit: Visit) -> Period:
             since, until, preset = start, end, ""
         except (ValueError, OverflowError) as problem:
             error = str(problem)
-    return Period(since, until, preset, error, watch, _gaps(visit, watch, since, until))
+    return Period(since, until, preset, error, watch, _gaps(visit, watch, since, min(until, timezone.now())))
 
 
 def _gaps(visit: Visit, watch: Watch, since: datetime, until: datetime) -> list[tuple[datetime, datetime]]:
     if not (watch.since and watch.until):
-        return [(since, until)]
+        return [(since, until)] if since < until else []
     recorded = queries.events(visit.user, visit.cluster).filter(event=Event.GAP, until__gt=since, time__lt=until)
     spans = [(since, watch.since), *((gap.time, gap.until or until) for gap in recorded.order_by("-time")[:_MOST_GAPS])]
     if not watch.running:

@@ -131,6 +131,11 @@ CASES = {
     "no such class": ([asking(deviceClassName="typo"), pod()], [f"{PENDING} medium c"]),
     "more than a node has": ([asking(count=3), pod()], [f"{PENDING} medium c"]),
     "all taken": ([C, pod(), allocated(claim("d", "team"), "gpu-0", "gpu-1")], [f"{PENDING} info c"]),
+    "all tainted": ([C, pod(), piece(devices=1, taints=["NoSchedule"])], [f"{PENDING} medium c"]),
+    "an allocation that does not repeat adminAccess": (
+        [allocated(ADMIN, adminAccess=None), HELD],
+        [f"{IN_USE} a", f"{EXPOSURE} medium a"],
+    ),
     "too few free": ([asking(count=2), pod(), allocated(claim("d", "team"))], [f"{PENDING} info c"]),
     "the scheduler's reason": ([C, pod(status=UNSCHEDULABLE)], [f"{PENDING} medium c"]),
     "just waiting": ([C, pod(created=RECENT)], []),

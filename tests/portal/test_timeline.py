@@ -291,3 +291,81 @@ def test_an_exposure_that_has_not_ended_lasts_only_as_far_as_is_known(snapshot):
         snapshot([m.allocated(m.claim("a", "watch", admin=True)), m.allocated(m.claim("t", "team"))])
     (exposure,) = get("exposures")
     assert (exposure["end"], exposure["seconds"], exposure["exact"]) == (None, 2 * 86400, False)
+
+
+def test_a_deletion_is_taken_back_if_the_claim_lives_on():
+    life = claim_life("a", "watch", NOON, admin=True)
+    unmarked_dry_run = event("delete", life[0]["responseObject"], at=NOON - MINUTE)
+    import_events([unmarked_dry_run, *life[:3]])
+    assert told("event") == LIFE[:3]
+
+
+def test_a_driver_is_not_blamed_for_an_allocation_that_the_log_lacks(snapshot):
+    life = claim_life("a", "team")
+    snapshot([life[0]["responseObject"]])
+    life[2]["objectRef"]["resourceVersion"] = "11"
+    import_events([life[2]])
+    assert told("event", "actor") == [("created", None), ("allocated", None), ("reserved", None)]
+    assert [row["part"] for row in get("status-writes")] == ["device-status"]
+
+
+def labelled(value, version, verb="patch", **options):
+    namespace = m.meta(m.namespace("watch", labels={m.ADMIN_LABEL: value}), uid="n", resourceVersion=str(version))
+    return event(verb, namespace, patch={"metadata": {"labels": {m.ADMIN_LABEL: value}}}, **options)
+
+
+def test_a_label_that_a_scan_found_gone_can_come_back(snapshot):
+    for _ in range(2):
+        snapshot([m.namespace("watch", uid="n")])
+    import_events([labelled("true", 1)])
+    watch([labelled("true", 9, at=NOON + 5 * DAY)])
+    assert told("event") == ["label-added", "label-removed", "label-added"]
+
+
+def test_a_label_that_never_counted_was_never_removed():
+    import_events([labelled("True", 1)])
+    assert told("event") == []
+
+
+def test_a_watched_label_set_by_replacing_the_namespace_has_its_actor():
+    replaced = labelled("true", 2, "update", user="editor")
+    watch([replaced])
+    import_events([replaced])
+    assert told("event", "actor") == [("label-added", "editor")]
+
+
+def test_bodiless_writes_explain_nothing_far_from_them(snapshot):
+    life = claim_life("a", "team", seconds=3600)
+    of_its_namesake = event("delete", life[0]["responseObject"], at=NOON - timedelta(seconds=1), user="earlier")
+    watch(life)
+    snapshot([m.namespace("watch", admin=True, uid="n")])
+    import_events(without_bodies([of_its_namesake, labelled("true", 1, at=START - DAY)]))
+    assert set(told("actor")) == {None}
+
+
+def test_a_label_removed_by_dropping_all_labels_has_its_actor():
+    bare = m.meta(m.namespace("watch"), uid="n", resourceVersion="2")
+    applied = event("patch", bare, patch={"metadata": {"labels": None}}, user="applier", at=NOON + MINUTE)
+    import_events([labelled("true", 1), applied])
+    assert told("event", "actor")[-1] == ("label-removed", "applier")
+
+
+def test_the_controllers_retries_for_one_pod_are_one_event():
+    claim = m.owned(m.claim("p-gpu-", "team", admin=True), m.pod("p", "team"))
+    import_events([event("create", claim, responseStatus=REFUSED, at=NOON + n * MINUTE) for n in range(13)])
+    (detail,) = told("detail")
+    assert detail.endswith("for the pod p; tries that day: 13.")
+
+
+def test_a_device_page_goes_by_the_watcher_and_not_by_an_older_scan(snapshot):
+    snapshot([m.resource_slice("s")])
+    watch(claim_life("a", "watch", admin=True)[:2])
+    page = signed_in().get(f"/clusters/prod/devices/{Holding.objects.get().device_key}/").text
+    assert "is held by 1 claim, with admin access" in page
+    assert with_token().get("/api/v1/clusters/prod/devices/").json()["as_of"] == "2026-01-01T00:00:00Z"
+
+
+def test_a_namespace_that_lost_its_label_is_listed_while_it_has_admin_claims(demo):
+    table = signed_in().get("/clusters/demo/admin-access/namespaces/").text.split("</table>")[0]
+    assert "1 namespace allows admin access" in table
+    assert "speech-leads" in table.split("label removed")[1]

@@ -116,6 +116,13 @@ def test_gzip_that_ends_early_keeps_what_it_has(read):
     [
         {"stage": "RequestReceived"},
         {"verb": "get"},
+        {"verb": "delete", "requestObject": {"kind": "DeleteOptions", "dryRun": ["All"]}},
+        {"stageTimestamp": "0001-01-01T00:00:00+01:00"},
+        {
+            "responseObject": None,
+            "objectRef": {"resource": "resourceclaims", "apiGroup": m.DRA},
+            "requestObject": {"metadata": {"generateName": "a-"}},
+        },
         {"requestURI": "/apis/x?dryRun=All"},
         {"responseStatus": {"code": 403, "message": "forbidden"}},
         {"objectRef": {"resource": "resourceclaims", "apiGroup": "example.com"}},
@@ -140,3 +147,12 @@ def test_memory_does_not_grow_with_the_log(tmp_path, monkeypatch, join):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.5 * peaks[0]
+
+
+def test_only_the_dry_run_parameter_makes_a_dry_run(read):
+    assert len(read(json.dumps(EVENTS[4] | {"requestURI": "/apis/x?fieldManager=dryRun=All"}))[0]) == 1
+
+
+def test_an_indented_entry_larger_than_the_first_look_is_read_whole(read):
+    sightings, reader = read(json.dumps(EVENTS[4] | {"annotations": {"note": "x" * 100_000}}, indent=2))
+    assert (len(sightings), reader.broken) == (1, 0)
