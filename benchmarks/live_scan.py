@@ -32,7 +32,7 @@ def main() -> None:
         megabytes = fetch_all(kubeconfig, paths) / 1e6
         commands = {
             "bare paged GETs": [sys.executable, str(Path(__file__).with_name("bare_gets.py")), kubeconfig, *paths],
-            "claimwatch scan": [*CLAIMWATCH, "scan", "--kubeconfig", kubeconfig, "--fail-on", "info"],
+            "claimwatch scan": [*CLAIMWATCH, "scan", "--kubeconfig", kubeconfig, "--fail-on", "never"],
             "kubectl get -A -o json": plane.kubectl_command("get", ALL_KINDS, "-A", "-o", "json"),
             "scan of one chart": [*CLAIMWATCH, "scan", str(chart)],
         }
