@@ -1,5 +1,6 @@
 """The commands that need no server or database."""
 
+import gc
 import gzip
 import sys
 from collections.abc import Iterator
@@ -60,6 +61,9 @@ def _opened(
     if not paths and namespace != "default":
         console.note("warning: -n is for objects in files; a live scan always covers the whole cluster")
     with ExitStack() as stack:
+        # Reading makes many objects and no cycles, so the collector would only search them again and again.
+        gc.disable()
+        stack.callback(gc.enable)
         if paths:
             progress = stack.enter_context(console.progress())
             state, confirm = read_files(paths, namespace=namespace, complete=complete, progress=progress), None
