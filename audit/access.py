@@ -7,7 +7,7 @@ from itertools import product
 from typing import NamedTuple
 
 from audit.grants import BINDING, DRIVER, STATUS, WRITE_VERBS, Capability, Grant, Path, sorted_paths
-from audit.rbac import Permission, Rbac, name_matches
+from audit.rbac import CLAIM_RESOURCES, Permission, Rbac, name_matches
 from audit.subjects import can_be_node_bound
 from claims import kinds
 from claims.kinds import DRA_GROUP, Kind
@@ -98,7 +98,7 @@ class _Finder:
                     yield _Right(scope, verb, (path,), tuple(names))
 
     def admin(self) -> Iterator[_Right]:
-        for resource in ("resourceclaims", "resourceclaimtemplates"):
+        for resource in CLAIM_RESOURCES:
             yield from self._creating(Capability.ADMIN_ACCESS, DRA_GROUP, resource, self.state.admin_namespaces)
         yield from self._creating(Capability.ADMIN_USE, "", "pods", self.state.namespaces_with_admin_claims)
 

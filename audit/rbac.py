@@ -11,6 +11,8 @@ from claims.objects import Binding, PolicyRule, Role
 from claims.refs import Ref
 from claims.state import ClusterState
 
+CLAIM_RESOURCES = (kinds.CLAIMS.plural, kinds.CLAIM_TEMPLATES.plural)
+
 
 def verb_matches(rule: PolicyRule, verb: str) -> bool:
     return "*" in rule.verbs or verb in rule.verbs
@@ -103,6 +105,13 @@ class Rbac:
                 for holder, permissions in self._find_holders("create", group, resource).items()
             }
         return _held_by(subject, holders)
+
+    def creating_claims(self, subject: Ref) -> Iterator[tuple[Permission, str]]:
+        """What lets the subject create claims or templates anywhere, with the resource that it allows."""
+        for resource in CLAIM_RESOURCES:
+            for permission in self.permissions(subject, "create", kinds.DRA_GROUP, resource):
+                if name_matches(permission.rule, ""):
+                    yield permission, resource
 
     def is_cluster_admin(self, subject: Ref) -> bool:
         everything = self.permissions(subject, "*", "*", "*")

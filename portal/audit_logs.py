@@ -14,9 +14,8 @@ from claims.reconcile import missed_by_scans
 from claims.sources.auditlog import LogReader
 from claims.sources.progress import SILENT, Progress
 from claims.sources.text_files import display_name, files_under
-from portal.leases import holding
 from portal.registry import cluster_for_import
-from portal.snapshots import WAIT_FOR_RUNNING_SCAN, lease_name
+from portal.snapshots import between_scans
 
 _SIGHTINGS_AT_ONCE = 2000
 
@@ -26,8 +25,9 @@ def import_logs(
 ) -> tuple[LogReader, int]:
     """Returns what was read, and the number of new events. If it is interrupted, running it again completes it."""
     files = [file for path in paths for file in files_under(path, wanted=lambda name: True)]
-    for file in filter(lambda file: not Path(file).exists() and file != "-", files):
-        raise InputError(f"{display_name(file)}: No such file or directory")
+    for file in files:
+        if file != "-" and not Path(file).exists():
+            raise InputError(f"{display_name(file)}: No such file or directory")
     reader, new_events = LogReader(), 0
     cluster: Cluster | None = None
     sightings = (sighting for file in files for sighting in reader.sightings(file))
@@ -41,7 +41,7 @@ def import_logs(
         where = f"; the first unreadable entry is at {reader.broken_at[0]}" if reader.broken else ""
         raise InputError(f"no audit event in {', '.join(map(display_name, paths))}{where}")
     cluster = cluster or cluster_for_import(slug, demo=demo)
-    with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN), transaction.atomic():
+    with between_scans(cluster), transaction.atomic():
         watch = lock_timeline(cluster)
         watch.log_since = min(reader.since, watch.log_since or reader.since)
         watch.log_until = max(reader.until, watch.log_until or reader.until)

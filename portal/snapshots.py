@@ -1,6 +1,7 @@
 """Takes a snapshot of a cluster, or imports one, and publishes it whole or not at all."""
 
 import time
+from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -18,12 +19,17 @@ from claims.state import ClusterState
 from portal.leases import Held, LeaseBusy, holding
 from portal.registry import cluster_for_import
 
-WAIT_FOR_RUNNING_SCAN = 900
+_WAIT_FOR_RUNNING_SCAN = 900
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
 def lease_name(cluster_id: int) -> str:
     return f"scan:{cluster_id}"
+
+
+def between_scans(cluster: Cluster) -> AbstractContextManager[Held]:
+    """Waits for a running scan to end, and keeps the next one out."""
+    return holding(lease_name(cluster.pk), wait_seconds=_WAIT_FOR_RUNNING_SCAN)
 
 
 def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) -> Scan:
@@ -56,7 +62,7 @@ def import_state(slug: str, state: ClusterState, at: datetime | None = None, *, 
         when = f"{at or state.taken_at:%Y-%m-%d %H:%M:%S} UTC"
         raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
     cluster = cluster_for_import(slug, demo=demo)
-    with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN) as lease:
+    with between_scans(cluster) as lease:
         cluster.refresh_from_db()
         clock = time.monotonic()
         if at or state.from_manifests:

@@ -7,7 +7,6 @@ from audit.facts import Facts
 from audit.findings import Severity, Undecided, Violation, rule
 from audit.grants import DRIVER, Capability, Grant
 from audit.matrix import Holder
-from audit.rbac import name_matches
 from audit.rules.evidence import violation_by
 from audit.subjects import ANONYMOUS, UNAUTHENTICATED, is_broad
 from audit.wording import listing
@@ -230,8 +229,4 @@ def _members(group: Ref) -> str:
 
 
 def _creates_claims(facts: Facts, group: Ref) -> bool:
-    return any(
-        permission.holder == group and name_matches(permission.rule, "")
-        for resource in ("resourceclaims", "resourceclaimtemplates")
-        for permission in facts.matrix.rbac.permissions(group, "create", kinds.DRA_GROUP, resource)
-    )
+    return any(permission.holder == group for permission, _ in facts.matrix.rbac.creating_claims(group))

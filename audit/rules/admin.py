@@ -7,7 +7,6 @@ from datetime import timedelta
 from audit.facts import Facts, Refusal
 from audit.findings import Severity, Violation, rule
 from audit.grants import Capability, Grant, Path, sorted_paths
-from audit.rbac import name_matches
 from audit.rules.evidence import grant_facts
 from audit.rules.owners import by_owner, some, subject_of
 from audit.subjects import is_broad
@@ -67,9 +66,10 @@ def admin_access_in_use(facts: Facts) -> Iterator[Violation]:
     uses=GENERATED,
 )
 def admin_access_exposure(facts: Facts) -> Iterator[Violation]:
+    in_use = _in_use(facts)
     exposed = {
         claim.ref: holds
-        for claim in _in_use(facts)
+        for claim in in_use
         if (
             holds := [
                 hold
@@ -80,7 +80,7 @@ def admin_access_exposure(facts: Facts) -> Iterator[Violation]:
             ]
         )
     }
-    for owner, claims in by_owner(facts, (claim for claim in _in_use(facts) if claim.ref in exposed)).items():
+    for owner, claims in by_owner(facts, (claim for claim in in_use if claim.ref in exposed)).items():
         holds = [hold for claim in claims for hold in exposed[claim.ref]]
         tenants, devices = {hold.claim.ref for hold in holds}, {hold.result.id for hold in holds}
         users = {facts.top_owner(pod).kind for claim in claims for pod in facts.inventory.pods_using(claim)}
@@ -161,10 +161,8 @@ def admin_label_self_service(facts: Facts) -> Iterator[Violation]:
         if not labelling or holder.cluster_admin or is_broad(holder.subject):
             continue
         creating = defaultdict(set)
-        for resource in ("resourceclaims", "resourceclaimtemplates"):
-            for permission in facts.matrix.rbac.permissions(holder.subject, "create", kinds.DRA_GROUP, resource):
-                if name_matches(permission.rule, ""):
-                    creating[permission.namespace].add(Path.of(holder.subject, permission, resource))
+        for permission, resource in facts.matrix.rbac.creating_claims(holder.subject):
+            creating[permission.namespace].add(Path.of(holder.subject, permission, resource))
         usable: list[Grant] = []
         paths: set[Path] = set()
         for grant in labelling:

@@ -132,12 +132,11 @@ def _changed_target(cluster: "Cluster", kubeconfig: str | None, context: str | N
 def remove(slug: str) -> None:
     """Delete a cluster with its history, findings, and the tokens and memberships limited to it."""
     with database():
-        from portal.leases import holding
         from portal.registry import find_cluster
-        from portal.snapshots import WAIT_FOR_RUNNING_SCAN, lease_name
+        from portal.snapshots import between_scans
 
         cluster = find_cluster(slug)
-        with holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN):
+        with between_scans(cluster):
             cluster.delete()
         console.note(f"Removed {slug}.")
 
@@ -159,9 +158,8 @@ def snapshot(slug: str) -> None:
     claimwatch snapshot prod
     """
     with database():
-        from portal.leases import holding
         from portal.registry import find_cluster
-        from portal.snapshots import WAIT_FOR_RUNNING_SCAN, lease_name, take_snapshot
+        from portal.snapshots import between_scans, take_snapshot
 
         cluster = find_cluster(slug)
         if not cluster.is_live:
@@ -169,7 +167,7 @@ def snapshot(slug: str) -> None:
                 f"{slug} has only imports; give it a context with `claimwatch cluster set {slug} --context`"
             )
         with (
-            holding(lease_name(cluster.pk), wait_seconds=WAIT_FOR_RUNNING_SCAN) as lease,
+            between_scans(cluster) as lease,
             console.progress() as progress,
         ):
             scan = take_snapshot(cluster, lease, progress)
