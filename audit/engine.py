@@ -3,14 +3,13 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from audit.facts import Confirm, Facts, History
+from audit.facts import Confirm, ControllerMetrics, Facts, History
 from audit.findings import Finding, Rule, Undecided, Violation, fingerprint
 from audit.rules import RULES
 from claims.kinds import Kind
 from claims.refs import Ref
 from claims.state import ClusterState, Coverage
 
-NEEDS_HISTORY = "needs an audit log, imported into the portal"
 _WHY_MISSING = {
     Coverage.ABSENT: "not in the input",
     Coverage.FORBIDDEN: "the cluster refused to list",
@@ -46,10 +45,11 @@ def run_audit(
     confirm: Confirm | None = None,
     history: History | None = None,
     rules: Iterable[Rule] = RULES.values(),
+    metrics: ControllerMetrics | None = None,
 ) -> Audit:
-    audit = Audit(Facts(state, confirm, history))
+    audit = Audit(Facts(state, confirm, history, metrics))
     for rule in rules:
-        if reason := NEEDS_HISTORY if rule.from_history and not history else _reason_to_skip(rule, state):
+        if reason := _reason_to_skip(rule, audit.facts):
             audit.skipped[rule.id] = reason
             continue
         for outcome in rule.check(audit.facts):
@@ -61,8 +61,13 @@ def run_audit(
     return audit
 
 
-def _reason_to_skip(rule: Rule, state: ClusterState) -> str:
+def _reason_to_skip(rule: Rule, facts: Facts) -> str:
+    if rule.extra and not facts.has(rule.extra):
+        return rule.extra.lacking
+    state = facts.state
     missing: list[Kind] = [*rule.needs, *(kind for kind in rule.uses if state.coverage[kind].refused)]
+    if all(state.coverage[kind] is Coverage.ABSENT for kind in rule.needs_one_of):
+        missing += rule.needs_one_of
     return "; ".join(
         f"{why}: {', '.join(names)}"
         for coverage, why in _WHY_MISSING.items()

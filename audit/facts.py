@@ -2,19 +2,33 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from enum import Enum
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from audit.cpu import Placement
 from audit.inventory import Inventory
 from audit.matrix import Matrix
 from audit.pending import Diagnosis
 from claims.kinds import Kind
+from claims.metric_tally import Tally
 from claims.objects import Record
 from claims.owners import top_owner
 from claims.refs import Ref
 from claims.state import ClusterState
 
 GRACE = timedelta(minutes=10)
+
+
+class Extra(Enum):
+    """What a rule needs beside lists of objects: its name in the reference, and why a rule is skipped without it."""
+
+    AUDIT_LOG = "the audit log", "needs an audit log, imported into the portal"
+    METRICS = "the controller's metrics", "needs the controller's metrics, read by the portal"
+    CPUS = "", "the dump is from a release that did not read CPUs"
+
+    def __init__(self, title: str, lacking: str) -> None:
+        self.title, self.lacking = title, lacking
 
 
 class Confirm(Protocol):
@@ -36,9 +50,30 @@ class History(Protocol):
     def refusals(self, since: datetime) -> Sequence[Refusal]: ...
 
 
+class ControllerMetrics(NamedTuple):
+    cluster: Ref
+    tallies: Sequence[Tally]  # of the sources that answered in this scan
+    whole: bool  # whether all did
+
+
 class Facts:
-    def __init__(self, state: ClusterState, confirm: Confirm | None = None, history: History | None = None) -> None:
-        self.state, self.confirm, self.history = state, confirm, history
+    def __init__(
+        self,
+        state: ClusterState,
+        confirm: Confirm | None = None,
+        history: History | None = None,
+        metrics: ControllerMetrics | None = None,
+    ) -> None:
+        self.state, self.confirm, self.history, self.metrics = state, confirm, history, metrics
+
+    def has(self, extra: Extra) -> bool:
+        return bool(
+            {Extra.AUDIT_LOG: self.history, Extra.METRICS: self.metrics, Extra.CPUS: self.state.knows_cpus}[extra]
+        )
+
+    @cached_property
+    def placement(self) -> Placement:
+        return Placement(self.state)
 
     @cached_property
     def matrix(self) -> Matrix:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
-from audit.facts import Facts
+from audit.facts import Extra, Facts
 from audit.grants import Path, paths_as_json
 from claims.kinds import Kind
 from claims.refs import Location, Ref, digest
@@ -58,11 +58,14 @@ class Rule:
     needs: tuple[Kind, ...]  # skipped unless the source has these
     uses: tuple[Kind, ...]  # may be absent from files; skipped if the cluster refused them
     check: Check
-    from_history: bool = False  # judged on the portal's timeline, and skipped without one
+    needs_one_of: tuple[Kind, ...] = ()  # these are in `uses` too
+    extra: Extra | None = None
 
     @property
     def reads(self) -> list[str]:
-        return [kind.name for kind in (*self.needs, *self.uses)] + ["the audit log"] * self.from_history
+        return [kind.name for kind in (*self.needs, *self.uses)] + (
+            [self.extra.title] if self.extra and self.extra.title else []
+        )
 
     def as_json(self) -> dict[str, Any]:
         return {
@@ -87,11 +90,15 @@ def rule(
     risk: str,
     remedy: str,
     controls: tuple[str, ...],
-    needs: tuple[Kind, ...],
+    needs: tuple[Kind, ...] = (),
+    needs_one_of: tuple[Kind, ...] = (),
     uses: tuple[Kind, ...] = (),
-    from_history: bool = False,
+    extra: Extra | None = None,
 ) -> Callable[[Check], Rule]:
-    return lambda check: Rule(id, severity, title, when, risk, remedy, controls, needs, uses, check, from_history)
+    uses = needs_one_of + uses
+    return lambda check: Rule(
+        id, severity, title, when, risk, remedy, controls, needs, uses, check, needs_one_of, extra
+    )
 
 
 def fingerprint(rule_id: str, subject: Ref) -> str:

@@ -10,10 +10,13 @@ from audit import findings, grants, matrix
 from audit.access import DEPENDS_ON
 from audit.drivers import EVIDENCE_KINDS
 from audit.engine import Audit, run_audit
+from audit.facts import Extra
 from audit.grants import Capability
 from audit.matrix import Standing
 from audit.models import OF_OUTER_HOLDER, Finding, Grant, Holder
+from audit.record_cpus import write_cpus
 from audit.record_devices import fill_in_timeline, write_devices
+from audit.record_metrics import MetricUpdate
 from audit.rules import RULES
 from audit.stored_history import stored_history
 from claims import kinds
@@ -23,7 +26,7 @@ from claims.refs import Ref, digest
 from claims.state import ClusterState, Coverage
 
 
-def publish(cluster: Cluster, audit: Audit, source: Scan.Source, seconds: float) -> Scan:
+def publish(cluster: Cluster, audit: Audit, metrics: MetricUpdate, source: Scan.Source, seconds: float) -> Scan:
     state, holders = audit.state, audit.facts.matrix.holders
     drivers = set(audit.facts.matrix.drivers)
     if cluster.last_scan and not state.complete(*kinds.RBAC, *kinds.DRA):
@@ -34,8 +37,9 @@ def publish(cluster: Cluster, audit: Audit, source: Scan.Source, seconds: float)
 
     written = write_objects(cluster, state, account_matters) + _write_grants(cluster, audit)
     written += _write_holders(cluster, audit)
-    written += write_devices(cluster, audit.facts)
+    written += write_devices(cluster, audit.facts) + write_cpus(cluster, audit.facts)
     opened, resolved = _write_findings(cluster, audit)
+    metrics.write(state)
     fill_in_timeline(cluster, audit.facts)
     cluster.last_scan = Scan.objects.create(
         cluster=cluster,
@@ -48,7 +52,9 @@ def publish(cluster: Cluster, audit: Audit, source: Scan.Source, seconds: float)
         enforcement=state.server.enforcement,
         has_gate=state.server.has_gate,
         platform=state.platform,
-        coverage=state.coverage_by_name,
+        coverage={
+            name: seen for name, seen in state.coverage_by_name.items() if kinds.KINDS[name] not in state.predates
+        },
         coverage_causes=state.causes_by_name,
         object_counts={name: len(state.records[kind]) for name, kind in kinds.KINDS.items()},
         skipped_rules=audit.skipped_as_json,
@@ -138,7 +144,7 @@ def _breadth(holder: matrix.Holder) -> int:
 
 def rejudge_history(cluster: Cluster) -> tuple[int, int]:
     """Runs the rules that need only the timeline, so that an imported log need not wait for a scan."""
-    rules = [rule for rule in RULES.values() if rule.from_history]
+    rules = [rule for rule in RULES.values() if rule.extra is Extra.AUDIT_LOG]
     nothing = ClusterState(timezone.now(), coverage=dict.fromkeys(kinds.KINDS.values(), Coverage.ABSENT))
     audit = run_audit(nothing, history=stored_history(cluster), rules=rules)
     return _write_findings(cluster, audit, Q(rule__in=[rule.id for rule in rules]))

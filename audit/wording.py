@@ -17,6 +17,10 @@ def count(number: int, noun: str, plural: str = "") -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
+def cpus(millicpus: int) -> str:
+    return f"{millicpus / 1000:,.3f}".rstrip("0").rstrip(".")
+
+
 def duration(length: timedelta) -> str:
     """In its two largest units, as in "3 h 20 min"."""
     seconds = round(length.total_seconds())

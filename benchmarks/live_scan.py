@@ -11,9 +11,8 @@ import yaml
 from benchmarks import busy_cluster
 from benchmarks.bare_gets import fetch_all
 from benchmarks.measure import best_of
-from claims.kinds import KINDS
 from tests.support.commands import CLAIMWATCH
-from tests.support.control_plane import ALL_KINDS, control_plane
+from tests.support.control_plane import ALL_KINDS, BUILT_IN_KINDS, control_plane
 
 
 def main() -> None:
@@ -27,7 +26,7 @@ def main() -> None:
         plane.create(*busy_cluster.namespaces(options.nodes))
         with ThreadPoolExecutor(8) as pool:
             list(pool.map(plane.create, objects))
-        kubeconfig, paths = str(plane.kubeconfig()), [kind.list_path("v1") for kind in KINDS.values()]
+        kubeconfig, paths = str(plane.kubeconfig()), [kind.list_path("v1") for kind in BUILT_IN_KINDS]
         (chart := plane.folder / "chart.yaml").write_text(yaml.safe_dump_all(busy_cluster.driver_chart()))
         megabytes = fetch_all(kubeconfig, paths) / 1e6
         commands = {

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from claims import decode_dra, kinds, objects, wire
+from claims import decode_cpu, decode_dra, kinds, objects, wire, wire_cpu
 from claims.kinds import Kind
 from claims.refs import Ref, digest, subject_named
 
@@ -19,7 +19,7 @@ _CSI_SIDECAR = re.compile(r"\bcsi|driver-registrar")
 
 _RBAC_FIELDS = {"apiVersion", "kind", "metadata", "rules", "aggregationRule", "roleRef", "subjects"}
 _RULE_FIELDS = {"apiGroups", "resources", "resourceNames", "nonResourceURLs", "verbs"}
-_BOOLEAN_FIELDS = {"adminAccess", "allowMultipleAllocations", "controller"}
+_BOOLEAN_FIELDS = {"adminAccess", "allowMultipleAllocations", "controller", "mixedCpus"}
 _YAML_BOOLEANS = {"y": True, "yes": True, "on": True, "n": False, "no": False, "off": False}
 _TEXT_COLLECTIONS = {"labels", "matchLabels", "apiGroups", "resources", "resourceNames", "verbs", "values"}
 
@@ -32,11 +32,19 @@ def decode(kind: Kind, source: Source, default_namespace: str = "default") -> ob
     reader = READERS[kind]
     item = _parse(source, reader.shape)
     common = _common(kind, item.metadata, default_namespace)
+    fields = common | reader.reduce(item, common)
+    if reader.cpu_shape:
+        cpu_item = _parse(source, reader.cpu_shape)
+        try:
+            fields |= reader.reduce_cpu(cpu_item, fields)
+        except ValueError as error:
+            raise DecodeError(str(error)) from None
     if not item.metadata.name:
-        common["name"] += digest(item)[:5]  # the server would give each such object a name of its own
+        # The server would give each such object a name of its own. Fingerprints hold this one.
+        fields["name"] += digest(item, *filter(None, [fields.get("shared_cpus")]))[:5]
     if issubclass(reader.record, objects.Watched) and re.fullmatch(r"[0-9]{1,18}", str(item.metadata.resource_version)):
-        common["version"] = int(item.metadata.resource_version)
-    return reader.record(**common, **reader.reduce(item, common))
+        fields["version"] = int(item.metadata.resource_version)
+    return reader.record(**fields)
 
 
 def unknown_rbac_fields(source: Source) -> list[str]:
@@ -64,7 +72,11 @@ def _as_go_reads(value: Any, key: object = "") -> Any:
     """Null is a field's zero value to an API server, and `yes` is true to kubectl."""
     keep_null = key in _TEXT_COLLECTIONS
     if isinstance(value, dict):
-        return {name: _as_go_reads(item, name) for name, item in value.items() if keep_null or item is not None}
+        if key in ("requests", "limits"):
+            return {name: "0" if item is None else item for name, item in value.items()}
+        # A name with a slash is the key of a label or annotation, which is there even with no value.
+        kept = (name for name, item in value.items() if keep_null or item is not None or "/" in str(name))
+        return {name: _as_go_reads(value[name], name) for name in kept}
     if isinstance(value, list):
         return [_as_go_reads(item) for item in value if keep_null or item is not None]
     if key in _BOOLEAN_FIELDS and isinstance(value, str):
@@ -201,6 +213,8 @@ class Reader(NamedTuple):
     shape: type[wire.Wire]
     record: type[objects.Record]
     reduce: Callable[[Any, Fields], Fields] = lambda item, common: {}
+    cpu_shape: type[wire.Wire] | None = None
+    reduce_cpu: Callable[[Any, Fields], Fields] = lambda item, known: {}
 
 
 READERS: dict[Kind, Reader] = {
@@ -208,13 +222,16 @@ READERS: dict[Kind, Reader] = {
     **dict.fromkeys(
         (kinds.ROLE_BINDINGS, kinds.CLUSTER_ROLE_BINDINGS), Reader(wire.Binding, objects.Binding, _binding)
     ),
-    **dict.fromkeys(kinds.WORKLOADS, Reader(wire.Workload, objects.Workload, _workload)),
-    kinds.NAMESPACES: Reader(wire.LabelledObject, objects.Namespace, _labels),
-    kinds.NODES: Reader(wire.Node, objects.Node, _node),
+    **dict.fromkeys(
+        kinds.WORKLOADS, Reader(wire.Workload, objects.Workload, _workload, wire_cpu.Workload, decode_cpu.workload)
+    ),
+    kinds.NAMESPACES: Reader(wire.LabelledObject, objects.Namespace, _labels, wire_cpu.Namespace, decode_cpu.namespace),
+    kinds.NODES: Reader(wire.Node, objects.Node, _node, wire_cpu.Node, decode_cpu.node),
     kinds.SERVICE_ACCOUNTS: Reader(wire.Object, objects.Record),
-    kinds.PODS: Reader(wire.Pod, objects.Pod, _pod),
+    kinds.PODS: Reader(wire.Pod, objects.Pod, _pod, wire_cpu.Pod, decode_cpu.pod),
     kinds.CLAIMS: Reader(wire.Claim, objects.Claim, decode_dra.claim),
     kinds.CLAIM_TEMPLATES: Reader(wire.ClaimTemplate, objects.ClaimTemplate, decode_dra.claim_template),
     kinds.SLICES: Reader(wire.Slice, objects.Slice, decode_dra.resource_slice),
     kinds.DEVICE_CLASSES: Reader(wire.DeviceClass, objects.DeviceClass, decode_dra.device_class),
+    kinds.PROFILES: Reader(wire.Object, objects.Profile, cpu_shape=wire_cpu.Profile, reduce_cpu=decode_cpu.profile),
 }

@@ -87,13 +87,13 @@ def _body(record: Record) -> Any:
 
 
 def write_objects(cluster: Cluster, state: ClusterState, account_matters: Callable[[Ref], bool]) -> int:
-    """Pods are most of a cluster, so only those with a claim or an account that matters are kept."""
+    """Pods are most of a cluster, so only those with a claim, shared CPUs or an account that matters are kept."""
     followed = set(
         ObjectVersion.objects.as_of().filter(cluster=cluster, kind=kinds.PODS.name).values_list("namespace", "name")
     )
 
     def worth_keeping(record: Record) -> bool:
-        if not isinstance(record, Pod) or record.claims or record.claim_templates:
+        if not isinstance(record, Pod) or record.claims or record.claim_templates or record.shared_cpus:
             return True
         # A pod that is stored stays so while it exists: to close its version would say that it is gone.
         return (record.namespace, record.name) in followed or account_matters(record.account_ref)

@@ -47,11 +47,15 @@ CLAIM_TEMPLATES = Kind(DRA_GROUP, "ResourceClaimTemplate", "resourceclaimtemplat
 SLICES = Kind(DRA_GROUP, "ResourceSlice", "resourceslices", False, DRA_VERSIONS)
 DEVICE_CLASSES = Kind(DRA_GROUP, "DeviceClass", "deviceclasses", False, DRA_VERSIONS)
 
+PROFILES = Kind(
+    "performance.openshift.io", "PerformanceProfile", "performanceprofiles", False, ("v2", "v1", "v1alpha1")
+)
+
 RBAC = (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, ROLES, ROLE_BINDINGS)
 WORKLOADS = (DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, REPLICATION_CONTROLLERS, JOBS, CRON_JOBS)
 DRA = (CLAIMS, CLAIM_TEMPLATES, SLICES, DEVICE_CLASSES)
 
-KINDS = {kind.name: kind for kind in (*RBAC, NAMESPACES, SERVICE_ACCOUNTS, NODES, *WORKLOADS, PODS, *DRA)}
+KINDS = {kind.name: kind for kind in (*RBAC, NAMESPACES, SERVICE_ACCOUNTS, NODES, *WORKLOADS, PODS, *DRA, PROFILES)}
 
 
 def find_kind(group: str, name: str) -> Kind | None:

@@ -11,6 +11,10 @@ from claims.kinds import KINDS
 from claims.refs import Ref, digest
 
 ADMIN_ACCESS_LABEL = "resource.kubernetes.io/admin-access"
+SHARED_CPUS_RESOURCE = "workload.openshift.io/enable-shared-cpus"
+SHARED_CPUS_NAMESPACE_ANNOTATION = "workload.mixedcpus.openshift.io/allowed"
+SHARED_CPUS_POD_ANNOTATION = "cpu-shared.crio.io/"  # and a container's name
+CPU_POOLS = ("reserved", "isolated", "shared", "offlined", "ovsDpdk")
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -77,6 +81,7 @@ class Watched(Record, frozen=True, kw_only=True):
 
 class Namespace(Watched, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
+    allows_shared_cpus: bool = False
 
     @property
     def allows_admin_access(self) -> bool:
@@ -87,6 +92,56 @@ class Node(Record, frozen=True, kw_only=True):
     labels: dict[str, str] = {}
     ready: bool | None = None  # None until the kubelet has reported
     ready_changed: datetime | None = None
+    capacity_millicpus: int = 0
+    allocatable_millicpus: int = 0
+    shared_cpu_slots: int = 0
+
+
+class Profile(Record, frozen=True, kw_only=True):
+    cpus: dict[str, str] = {}  # for each pool that is not empty, its canonical cpuset
+    unreadable: dict[str, str] = {}  # for each pool that does not parse, why
+    mixed_cpus: bool = False
+    dra_managed: bool = False
+    node_selector: dict[str, str] | None = None
+
+    def selects(self, node: Node) -> bool:
+        return self.node_selector is not None and self.node_selector.items() <= node.labels.items()
+
+    @property
+    def offers_shared_cpus(self) -> bool:
+        return self.mixed_cpus and "shared" in self.cpus
+
+
+class SharingContainer(Part, frozen=True):
+    name: str
+    init: bool = False
+    slots: int | None = None  # a request of 0 still asks
+    annotated: bool = False
+    millicpus: int = 0
+
+    @property
+    def asks(self) -> bool:
+        return self.slots is not None
+
+    @property
+    def admission_reads(self) -> bool:
+        return self.asks and not self.init
+
+    @property
+    def forged(self) -> bool:
+        return self.annotated and not self.admission_reads
+
+
+class SharedCpus(Part, frozen=True):
+    """Of a pod or template with a container that asks for shared CPUs, or is annotated for them."""
+
+    containers: tuple[SharingContainer, ...]
+    qos: str
+    pod_level: bool = False  # pod-level resources decide the QoS class
+    not_guaranteed: tuple[str, ...] = ()  # containers whose own resources are not those of a Guaranteed pod
+    init_not_guaranteed: tuple[str, ...] = ()
+    runtime_class: str = ""
+    slots: int = 0
 
 
 class PodMaker(Record, frozen=True, kw_only=True):
@@ -95,6 +150,7 @@ class PodMaker(Record, frozen=True, kw_only=True):
     account: str = "default"
     claims: tuple[str, ...] = ()
     claim_templates: tuple[str, ...] = ()
+    shared_cpus: SharedCpus | None = None
 
     @property
     def account_ref(self) -> Ref:
@@ -112,6 +168,8 @@ class Pod(PodMaker, frozen=True, kw_only=True):
     node: str = ""
     phase: str = ""
     qos: str = ""
+    millicpus: int = 0
+    exclusive_cpus: int = 0  # under the kubelet's static CPU policy
     # The rest is read only for a pod that has claims.
     made_from: dict[str, str] = {}  # generated claim: its template
     gated: bool = False

@@ -67,6 +67,7 @@ class ClusterState:
     locations: dict[Ref, Location] = field(default_factory=dict)
     address: str = ""  # of the API server
     from_manifests: bool = False  # then Kubernetes' own roles are assumed to exist
+    predates: set[Kind] = field(default_factory=set)  # kinds that the release which wrote a dump did not read
 
     def add(self, kind: Kind, records: Iterable[objects.Record]) -> None:
         self.records[kind].update(((record.namespace, record.name), record) for record in records)
@@ -87,6 +88,11 @@ class ClusterState:
 
     def complete(self, *of_kinds: Kind) -> bool:
         return all(self.coverage[kind].complete for kind in of_kinds)
+
+    @property
+    def knows_cpus(self) -> bool:
+        """Pods, nodes and namespaces have had their CPU fields for as long as profiles have been read."""
+        return kinds.PROFILES not in self.predates
 
     @property
     def refused(self) -> list[Kind]:

@@ -44,7 +44,7 @@ class Mark:
     link: str = ""
 
 
-def _text(value: str) -> str:
+def text(value: str) -> str:
     """plotly reads a subset of HTML in every label."""
     return html.escape(printable(value), quote=False)
 
@@ -54,23 +54,23 @@ def _short(label: str) -> str:
     return label if len(label) <= _LONGEST_LABEL else f"{label[: half - 1]}…{label[-half:]}"
 
 
-def _at(time: datetime) -> str:
+def at(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S.%f}"[:-3]
 
 
 def _trace(series: Series, marks: list[Mark], lanes: dict[str, int], since: datetime, until: datetime) -> go.Scatter:
     points: list[tuple[Any, ...]] = []
     for mark in marks:
-        about = lanes[mark.lane] - series.lift, "<br>".join(map(_text, mark.lines)), mark.link
+        about = lanes[mark.lane] - series.lift, "<br>".join(map(text, mark.lines)), mark.link
         # The markers at a bar's ends keep a claim that lived one second visible in a chart of two weeks.
-        points += [(_at(min(max(time, since), until)), *about) for time in filter(None, (mark.start, mark.end))]
+        points += [(at(min(max(time, since), until)), *about) for time in filter(None, (mark.start, mark.end))]
         points.append((None, None, None, None))
-    x, y, text, links = zip(*points, strict=True)
+    x, y, hovers, links = zip(*points, strict=True)
     is_bar = marks[0].end is not None
     return go.Scatter(
         x=x,
         y=y,
-        hovertext=text,
+        hovertext=hovers,
         customdata=links,
         name=series.name,
         hoverinfo="text",
@@ -86,6 +86,39 @@ def _trace(series: Series, marks: list[Mark], lanes: dict[str, int], since: date
     )
 
 
+def time_figure(
+    traces: Sequence[Any], gaps: Sequence[tuple[datetime, datetime]], gap_name: str, since: datetime, until: datetime
+) -> go.Figure:
+    shapes = [
+        {
+            "type": "rect",
+            "xref": "x",
+            "yref": "paper",
+            "y0": 0,
+            "y1": 1,
+            "layer": "below",
+            "x0": at(max(start, since)),
+            "x1": at(min(end, until)),
+            "fillcolor": _GAP_COLOUR,
+            "line": {"width": 1, "color": _GAP_COLOUR},
+            "name": gap_name,
+            "showlegend": number == 0,
+        }
+        for number, (start, end) in enumerate(gaps)
+    ]
+    return go.Figure(traces).update_layout(
+        template="none",
+        margin={"l": 10, "r": 24, "t": 40, "b": 44},
+        paper_bgcolor="rgba(0,0,0,0)",
+        plot_bgcolor="rgba(0,0,0,0)",
+        showlegend=True,
+        legend={"orientation": "h", "x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top"},
+        hovermode="closest",
+        shapes=shapes,
+        xaxis={"type": "date", "range": [at(since), at(until)], "zeroline": False},
+    )
+
+
 def lanes_chart(
     lanes: Sequence[str],
     marks: Iterable[Mark],
@@ -98,38 +131,13 @@ def lanes_chart(
     for mark in marks:
         if mark.lane in numbers:
             by_series.setdefault(mark.series, []).append(mark)
-    figure = go.Figure([_trace(series, some, numbers, since, until) for series, some in by_series.items()])
-    shapes = [
-        {
-            "type": "rect",
-            "xref": "x",
-            "yref": "paper",
-            "y0": 0,
-            "y1": 1,
-            "layer": "below",
-            "x0": _at(max(start, since)),
-            "x1": _at(min(end, until)),
-            "fillcolor": _GAP_COLOUR,
-            "line": {"width": 1, "color": _GAP_COLOUR},
-            "name": "Not watched",
-            "showlegend": number == 0,
-        }
-        for number, (start, end) in enumerate(gaps)
-    ]
+    traces = [_trace(series, some, numbers, since, until) for series, some in by_series.items()]
+    figure = time_figure(traces, gaps, "Not watched", since, until)
     figure.update_layout(
-        template="none",
         height=110 + _LANE_PIXELS * max(len(lanes), 2),
-        margin={"l": 10, "r": 24, "t": 40, "b": 44},
-        paper_bgcolor="rgba(0,0,0,0)",
-        plot_bgcolor="rgba(0,0,0,0)",
-        showlegend=True,
-        legend={"orientation": "h", "x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top"},
-        hovermode="closest",
-        shapes=shapes,
-        xaxis={"type": "date", "range": [_at(since), _at(until)], "zeroline": False},
         yaxis={
             "tickvals": list(numbers.values()),
-            "ticktext": [f"{_text(_short(lane))}  " for lane in lanes],
+            "ticktext": [f"{text(_short(lane))}  " for lane in lanes],
             "range": [max(len(lanes), 1) - 0.4, -0.6],
             "automargin": True,
             "fixedrange": True,

@@ -12,13 +12,15 @@ from audit.findings import Severity
 from audit.grants import Capability
 from audit.models import Finding, Grant
 from audit.rules import RULES
-from claims.models import ClaimEvent, Device, Exposure, Tracked
+from claims.metrics import Feed, Metric
+from claims.models import ClaimEvent, CpuPool, Device, Exposure, MetricPoint, SharedCpuPod, Tracked
 from claims.sightings import Event
 from claims.times import parse_time
 from portal.queries import containing, mentioning, subject_called
 from portal.timeline_queries import since_then
 
 FINDING_STATUSES = [(status, status) for status in ("open", "waived", "resolved")]
+NO_PROFILE = "-"  # no object can have this name
 
 
 def _choices(values: Any) -> list[tuple[str, str]]:
@@ -75,11 +77,18 @@ class FindingFilter(filters.FilterSet):  # type: ignore[misc]
         return rows.filter(mentioning(text))
 
 
-class GrantFilter(filters.FilterSet):  # type: ignore[misc]
+class AsOfFilter(filters.FilterSet):  # type: ignore[misc]
+    at = TimeFilter(method="already_applied", help_text="As of this time. The default is the last scan.")
+
+    def already_applied(self, rows: QuerySet[Any], name: str, time: datetime) -> QuerySet[Any]:
+        """The time chooses the scan as well as the rows, so the view applies it."""
+        return rows
+
+
+class GrantFilter(AsOfFilter):
     driver = filters.CharFilter(method="by_driver", help_text="Device status of this driver, or of every driver.")
     capability = filters.ChoiceFilter(choices=_choices(Capability))
     subject = filters.CharFilter(method="by_subject", help_text="A name, or a service account as `namespace/name`.")
-    at = TimeFilter(method="already_applied", help_text="As of this time. The default is the last scan.")
 
     class Meta:
         model = Grant
@@ -90,10 +99,6 @@ class GrantFilter(filters.FilterSet):  # type: ignore[misc]
 
     def by_subject(self, rows: QuerySet[Grant], name: str, text: str) -> QuerySet[Grant]:
         return rows.filter(subject_called(text))
-
-    def already_applied(self, rows: QuerySet[Grant], name: str, time: datetime) -> QuerySet[Grant]:
-        """The time chooses the scan as well as the rows, so the view applies it."""
-        return rows
 
 
 class _TruthFilter(filters.TypedChoiceFilter):  # type: ignore[misc]
@@ -164,3 +169,47 @@ class ExposureFilter(filters.FilterSet):  # type: ignore[misc]
 
     def from_then(self, rows: QuerySet[Exposure], name: str, time: datetime) -> QuerySet[Exposure]:
         return rows.filter(Q(end=None) | Q(end__gte=time))
+
+
+class CpuPoolFilter(AsOfFilter):
+    node = filters.CharFilter()
+    profile = filters.CharFilter(method="by_profile", help_text=f"A profile's name, or `{NO_PROFILE}` for none.")
+    q = filters.CharFilter("node", lookup_expr="icontains", max_length=500, help_text="Text in the node's name.")
+
+    class Meta:
+        model = CpuPool
+        fields: list[str] = []
+
+    def by_profile(self, rows: QuerySet[CpuPool], name: str, profile: str) -> QuerySet[CpuPool]:
+        return rows.filter(profile="" if profile == NO_PROFILE else profile)
+
+
+class SharedCpuPodFilter(AsOfFilter):
+    node = filters.CharFilter()
+    namespace = filters.CharFilter()
+    effective = _TruthFilter()
+    forged = _TruthFilter()
+    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the node, namespace or name.")
+
+    class Meta:
+        model = SharedCpuPod
+        fields: list[str] = []
+
+    def search(self, rows: QuerySet[SharedCpuPod], name: str, text: str) -> QuerySet[SharedCpuPod]:
+        return rows.filter(containing(text, "namespace", "name") | Q(node__icontains=text))
+
+
+class MetricFilter(filters.FilterSet):  # type: ignore[misc]
+    name = filters.MultipleChoiceFilter(
+        "metric",
+        choices=_choices(Metric),
+        distinct=False,
+        help_text="The default is `creates_total` and `resource_claims`.",
+    )
+    source = filters.ChoiceFilter("feed", choices=_choices(Feed))
+    since = TimeFilter("time", lookup_expr="gte")
+    until = TimeFilter("time", lookup_expr="lte")
+
+    class Meta:
+        model = MetricPoint
+        fields: list[str] = []

@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from audit.engine import Audit, run_audit
 from audit.record import publish
+from audit.record_metrics import MetricUpdate
 from audit.stored_history import stored_history
 from claims import kinds
 from claims.errors import InputError
@@ -17,6 +18,7 @@ from claims.models import Cluster, Scan
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState
 from portal.leases import Held, LeaseBusy, holding
+from portal.metric_sources import read_sources
 from portal.registry import cluster_for_import
 
 _WAIT_FOR_RUNNING_SCAN = 900
@@ -44,8 +46,12 @@ def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) ->
     started, clock, was_due_at = timezone.now(), time.monotonic(), cluster.next_scan_at
     try:
         with Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster)) as api:
-            audit = run_audit(read_cluster(api, progress), Lister(api), stored_history(cluster))
-        scan = _publish(cluster, audit, lease, Scan.Source.LIVE, clock)
+            state = read_cluster(api, progress)
+            # Another cluster's credentials must not go to this one's metric sources.
+            check_succession(cluster, state)
+            metrics = read_sources(cluster, api.credentials, state.taken_at)
+            audit = run_audit(state, Lister(api), stored_history(cluster), metrics=metrics.compare_with(state))
+        scan = _publish(cluster, audit, metrics, lease, Scan.Source.LIVE, clock)
     except LeaseBusy:
         raise
     except Exception as error:
@@ -57,7 +63,14 @@ def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) ->
     return scan
 
 
-def import_state(slug: str, state: ClusterState, at: datetime | None = None, *, demo: bool = False) -> Scan:
+def import_state(
+    slug: str,
+    state: ClusterState,
+    at: datetime | None = None,
+    *,
+    demo: bool = False,
+    metrics: MetricUpdate | None = None,
+) -> Scan:
     if (at or state.taken_at) > timezone.now() + _CLOCK_SKEW:
         when = f"{at or state.taken_at:%Y-%m-%d %H:%M:%S} UTC"
         raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
@@ -69,16 +82,20 @@ def import_state(slug: str, state: ClusterState, at: datetime | None = None, *, 
             state.taken_at = at or timezone.now()
         if cluster.last_scan and state.from_manifests and not state.complete(*kinds.KINDS.values()):
             state.server = cluster.last_scan.server_info  # a few manifests say nothing of the version
-        return _publish(cluster, run_audit(state, history=stored_history(cluster)), lease, Scan.Source.IMPORT, clock)
+        metrics = metrics or MetricUpdate(cluster)
+        audit = run_audit(state, history=stored_history(cluster), metrics=metrics.compare_with(state))
+        return _publish(cluster, audit, metrics, lease, Scan.Source.IMPORT, clock)
 
 
-def _publish(cluster: Cluster, audit: Audit, lease: Held, source: Scan.Source, clock: float) -> Scan:
+def _publish(
+    cluster: Cluster, audit: Audit, metrics: MetricUpdate, lease: Held, source: Scan.Source, clock: float
+) -> Scan:
     audit.facts.matrix  # noqa: B018 - computed before the transaction, which holds SQLite's only write lock
     with transaction.atomic():
         lease.confirm()
         cluster.refresh_from_db()
         check_succession(cluster, audit.state)
-        return publish(cluster, audit, source, time.monotonic() - clock)
+        return publish(cluster, audit, metrics, source, time.monotonic() - clock)
 
 
 @transaction.atomic

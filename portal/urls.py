@@ -1,14 +1,17 @@
 from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 
+from portal.api.own_metrics import OwnMetrics
 from portal.views import (
     admin_access,
     claims,
+    cpus,
     devices,
     drivers,
     findings,
     front,
     matrix,
+    metrics,
     overview,
     scans,
     search,
@@ -31,6 +34,8 @@ cluster_pages = [
     path("devices/<slug:key>/", devices.device_detail, name="device"),
     path("claims/", claims.claim_list, name="claims"),
     path("claims/<slug:key>/", claims.claim_detail, name="claim"),
+    path("cpus/", cpus.cpu_placement, name="cpus"),
+    path("metrics/", metrics.metric_charts, name="metrics"),
     path("scans/", scans.scan_list, name="scans"),
     path("scans/<int:id>/", scans.scan_detail, name="scan"),
     path("scans/start/", scans.start_scan, name="start-scan"),
@@ -46,5 +51,6 @@ urlpatterns = [
     path("sign-in/<slug:secret>/", front.follow_link, name="sign-in-link"),
     path("sign-out/", LogoutView.as_view(), name="sign-out"),
     path("clusters/<slug:slug>/", include(cluster_pages)),
+    path("metrics", OwnMetrics.as_view()),
     path("api/", include("portal.api.urls")),
 ]

@@ -13,7 +13,8 @@ from audit.wording import printable
 from claims.decode import DecodeError
 from claims.errors import CannotConfirm, InputError
 from claims.models import Cluster, Watch
-from claims.sources.api import Api, RequestFailed
+from claims.sources.api import Api
+from claims.sources.failures import RequestFailed
 from claims.sources.kubeconfig import Target
 from portal.leases import Held, LeaseBusy, holding
 from portal.watcher import Watcher

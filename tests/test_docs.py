@@ -20,4 +20,4 @@ def test_every_link_leads_somewhere(page):
         assert target.is_file(), file
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-") for heading in headings], anchor
+            assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings], anchor

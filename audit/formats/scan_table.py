@@ -7,13 +7,15 @@ from itertools import groupby
 from rich.console import RenderableType
 from rich.table import Table
 
-from audit.engine import NEEDS_HISTORY, Audit
+from audit.engine import Audit
+from audit.facts import Extra
 from audit.findings import Finding
 from audit.formats.terminal import indented, missing_coverage, route, severity_label, source_note, text
 from audit.rules import RULES
 from audit.wording import count, listing
 
 _MOST_ROUTES = 4
+_EXPECTED = [extra.lacking for extra in Extra]
 
 
 def scan_table(audit: Audit) -> Iterator[RenderableType]:
@@ -54,7 +56,7 @@ def _not_judged(audit: Audit) -> Iterator[RenderableType]:
     by_reason = defaultdict(list)
     for rule_id, reason in audit.skipped.items():
         by_reason[reason].append(rule_id)
-    refusals = [reason for reason in by_reason if audit.state.refused and reason != NEEDS_HISTORY]
+    refusals = [reason for reason in by_reason if audit.state.refused and reason not in _EXPECTED]
     for reason, rule_ids in by_reason.items():
         if reason in refusals:
             yield text((f"Skipped {count(len(rule_ids), 'rule')}", "bold yellow"), f" ({reason})")
@@ -69,11 +71,11 @@ def _not_judged(audit: Audit) -> Iterator[RenderableType]:
 
 def _skipped_as_expected(audit: Audit) -> Iterator[RenderableType]:
     """A chart has no claims and no scan has an audit log, so these get a line and no alarm."""
-    on_history = [rule_id for rule_id, reason in audit.skipped.items() if reason == NEEDS_HISTORY]
-    if others := [rule_id for rule_id in audit.skipped if rule_id not in on_history]:
+    if others := [rule_id for rule_id, reason in audit.skipped.items() if reason not in _EXPECTED]:
         yield text((f"Skipped, as the input lacks the kinds that they read: {listing(others)}.", "dim"))
-    if on_history:
-        yield text((f"Skipped: {listing(on_history)} {NEEDS_HISTORY}.", "dim"))
+    for expected in _EXPECTED:
+        if rule_ids := [rule_id for rule_id, reason in audit.skipped.items() if reason == expected]:
+            yield text((f"Skipped {listing(rule_ids)}: {expected}.", "dim"))
 
 
 def _verdict(audit: Audit) -> RenderableType:

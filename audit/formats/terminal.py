@@ -60,7 +60,9 @@ def source_note(state: ClusterState) -> Text:
     parts = [f"Objects read: {total:,}."]
     if state.server.version:
         parts.append(f"Kubernetes {state.server.version}, as of {state.taken_at:%Y-%m-%d %H:%M} UTC.")
-    if not all(coverage.complete or coverage.refused for coverage in state.coverage.values()):
+    if state.predates:
+        parts.append(f"The dump is from a release that did not read {listing(sorted(map(str, state.predates)))}.")
+    elif not all(coverage.complete or coverage.refused for coverage in state.coverage.values()):
         parts.append("The files are taken as part of a cluster; pass --complete if they are all of it.")
     elif state.server.version and (unserved := [k.name for k in kinds.DRA if state.coverage[k] is Coverage.NOT_SERVED]):
         parts.append(f"The cluster does not serve {listing(unserved)}.")

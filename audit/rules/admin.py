@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 
-from audit.facts import Facts, Refusal
+from audit.facts import Extra, Facts, Refusal
 from audit.findings import Severity, Violation, rule
 from audit.grants import Capability, Grant, Path, sorted_paths
 from audit.rules.evidence import grant_facts
@@ -215,8 +215,7 @@ def admin_namespace_shared(facts: Facts) -> Iterator[Violation]:
     risk="Either a tool is installed in the wrong namespace, or someone is trying for other tenants' devices.",
     remedy="Ask who is behind the subject what it was for. The timeline has each attempt.",
     controls=("NIST AC-6(9)", "NIST CA-7"),
-    needs=(),
-    from_history=True,
+    extra=Extra.AUDIT_LOG,
 )
 def admin_access_denied(facts: Facts) -> Iterator[Violation]:
     attempts: dict[Ref, list[Refusal]] = defaultdict(list)

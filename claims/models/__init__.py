@@ -1,3 +1,5 @@
+from claims.models.cpus import CpuPool, SharedCpuPod
+from claims.models.metrics import MetricPoint, MetricSource, StoredTally
 from claims.models.snapshots import (
     DEFAULT_INTERVAL,
     Cluster,
@@ -25,15 +27,20 @@ __all__ = [
     "ClaimEvent",
     "Cluster",
     "ClusterQuerySet",
+    "CpuPool",
     "Derived",
     "Device",
     "Exposure",
     "Holding",
+    "MetricPoint",
+    "MetricSource",
     "ObjectVersion",
     "Scan",
     "ScanQuerySet",
+    "SharedCpuPod",
     "StatusWrite",
     "StoredSighting",
+    "StoredTally",
     "Tracked",
     "VersionQuerySet",
     "Versioned",

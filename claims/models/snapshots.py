@@ -6,7 +6,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from claims.fields import AnyJSONField, AnyTextField
-from claims.kinds import KINDS, Kind
+from claims.kinds import KINDS, NAMESPACES, Kind
 from claims.state import Coverage, Enforcement, ServerInfo
 from claims.visibility import ScopedQuerySet
 
@@ -57,9 +57,13 @@ class Cluster(models.Model):
         return self.is_live and self.next_scan_at <= timezone.now()
 
     @property
+    def stale_after(self) -> timedelta:
+        return timedelta(seconds=max(_STALE_AFTER_INTERVALS * self.interval, DEFAULT_INTERVAL))
+
+    @property
     def stale(self) -> bool:
-        limit = timedelta(seconds=max(_STALE_AFTER_INTERVALS * self.interval, DEFAULT_INTERVAL))
-        return self.is_live and self.last_scan is not None and timezone.now() - self.last_scan.taken_at > limit
+        scan = self.last_scan
+        return self.is_live and scan is not None and timezone.now() - scan.taken_at > self.stale_after
 
 
 class ScanQuerySet(ScopedQuerySet["Scan"]):
@@ -119,7 +123,8 @@ class Scan(models.Model):
 
     @property
     def complete(self) -> bool:
-        return all(self.coverage_of(kind).complete for kind in KINDS.values())
+        """Of the kinds that were read at the time."""
+        return bool(self.coverage) and all(Coverage(coverage).complete for coverage in self.coverage.values())
 
 
 class VersionQuerySet(ScopedQuerySet[M]):
@@ -149,7 +154,8 @@ class Versioned(models.Model):
 
 
 class ObjectVersionQuerySet(VersionQuerySet["ObjectVersion"]):
-    pass
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        return Q(namespace__in=namespaces) | Q(kind=NAMESPACES.name, name__in=namespaces)
 
 
 class ObjectVersion(Versioned):
@@ -159,6 +165,9 @@ class ObjectVersion(Versioned):
     body = AnyJSONField()
 
     objects = ObjectVersionQuerySet.as_manager()
+
+    class Meta(Versioned.Meta):
+        indexes = [*Versioned.Meta.indexes, models.Index(fields=["cluster", "kind"], name="objectversion_by_kind")]
 
     def __str__(self) -> str:
         return f"{self.kind} {self.name}"

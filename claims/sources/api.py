@@ -15,6 +15,8 @@ from kubernetes.client import ApiClient
 from kubernetes.client.exceptions import ApiException
 
 from claims.errors import InputError
+from claims.sources.endpoint import Credentials
+from claims.sources.failures import RequestFailed, transport_cause
 from claims.sources.kubeconfig import Target, load_credentials
 
 _TIMEOUT = (5, 60)  # seconds to connect, and between bytes
@@ -29,12 +31,6 @@ _RETRY = urllib3.Retry(
     retry_after_max=10,
     raise_on_status=False,
 )
-
-
-class RequestFailed(Exception):
-    def __init__(self, cause: str, status: int = 0) -> None:
-        super().__init__(cause)
-        self.status = status  # 0 where no whole answer came
 
 
 class _Status(msgspec.Struct):
@@ -61,6 +57,14 @@ class Api:
 
     def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
         self._client.rest_client.pool_manager.clear()
+
+    def credentials(self) -> Credentials:
+        """For the cluster's other components, which accept what its API server does."""
+        config = self._client.configuration
+        with _failing_plainly():
+            token = [("Authorization", auth["value"]) for auth in config.auth_settings().values() if auth["value"]]
+        acting_as = [header for header in self._headers if header[0].startswith("Impersonate")]
+        return Credentials(token + acting_as, config.cert_file, config.key_file, config.ssl_ca_cert, config.proxy)
 
     def get(self, path: str, query: dict[str, str] | None = None) -> bytes:
         with _failing_plainly():
@@ -96,16 +100,9 @@ def _failing_plainly() -> Iterator[None]:
     try:
         yield
     except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
-        raise RequestFailed(_transport_cause(error)) from None
+        raise RequestFailed(transport_cause(error)) from None
     except InputError as error:
         raise RequestFailed(error.for_the_record) from None
     except ValueError:
         # Its message would quote the header, and so the token.
         raise RequestFailed("the kubeconfig's token or server address holds a line break") from None
-
-
-def _transport_cause(error: Exception) -> str:
-    if isinstance(error, urllib3.exceptions.ProtocolError):
-        return "the connection broke off"
-    cause = str(getattr(error, "reason", None) or error)
-    return re.sub(r"^(<.*?>|\w+\(host=.*?\)): |^SSLError\n| \(_ssl.c:\d+\)", "", cause)

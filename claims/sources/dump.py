@@ -48,6 +48,8 @@ def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
         for name, kind in KINDS.items():
             state.coverage[kind] = dump.coverage.get(name, Coverage.ABSENT)
             state.causes[kind] = dump.causes.get(name, "")
+            if name not in dump.coverage:
+                state.predates.add(kind)
             if name in dump.objects:
                 records: list[Record] = msgspec.json.decode(
                     dump.objects[name], type=GenericAlias(list, READERS[kind].record)

@@ -1,6 +1,7 @@
 """Cluster state from files, folders and standard input."""
 
 import json
+import unicodedata
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
@@ -14,7 +15,7 @@ from claims.decode import DecodeError, decode, unknown_rbac_fields
 from claims.errors import InputError
 from claims.kinds import Kind
 from claims.refs import Location
-from claims.sources import dump, json_text, yaml_text
+from claims.sources import dump, json_text, must_gather, yaml_text
 from claims.sources.progress import SILENT, Progress
 from claims.sources.text_files import display_name, files_under, read_text
 from claims.state import ClusterState, Coverage
@@ -47,10 +48,13 @@ def read_files(
     paths: Sequence[str], *, namespace: str = "default", complete: bool = False, progress: Progress = SILENT
 ) -> ClusterState:
     reader = _Reader(namespace, progress.warn)
-    for file in (file for path in paths for file in files_under(path)):
-        progress.step(display_name(file))
-        if not reader.read(file) and file in paths:
-            reader.empty_files.append(display_name(file))
+    for path in paths:
+        for file in files_under(path):
+            progress.step(display_name(file))
+            if place := must_gather.place_in_must_gather(file, path):
+                reader.read_gathered(file, place)
+            elif not reader.read(file) and file in paths:
+                reader.empty_files.append(display_name(file))
     return reader.finish(paths, complete)
 
 
@@ -64,6 +68,7 @@ class _Reader:
         self.paged: set[Kind] = set()
         self.found_any = False
         self.empty_files: list[str] = []
+        self.lost_objects = False
 
     def read(self, path: str) -> bool:
         """Whether the file held any Kubernetes object."""
@@ -80,6 +85,15 @@ class _Reader:
         except msgspec.DecodeError as error:
             raise InputError(f"{file}: not valid JSON: {error}") from None
         return found
+
+    def read_gathered(self, path: str, place: tuple[str, ...]) -> None:
+        """A must-gather holds whatever its scripts printed, and is cut off when its time is up."""
+        try:
+            if not must_gather.holds_other_kind(place):
+                self.read(path)
+        except InputError as error:
+            self.warn(f"passed over {error}")
+            self.lost_objects |= must_gather.holds_objects(place)
 
     def _add(self, item: _Item, undecodable: bool) -> None:
         try:
@@ -125,6 +139,9 @@ class _Reader:
             return self.dumped
         if self.seen.intersection(kinds.RBAC):
             self.seen.update(kinds.RBAC)
+        if complete and self.lost_objects:
+            self.warn("some objects could not be read, so the files are not taken as complete")
+            complete = False
         held, missing = (Coverage.COLLECTED, Coverage.NOT_SERVED) if complete else (Coverage.PARTIAL, Coverage.ABSENT)
         self.state.coverage = {kind: held if kind in self.seen else missing for kind in kinds.KINDS.values()}
         for kind in self.paged:
@@ -144,9 +161,10 @@ def _kind_of(item: _Item) -> Kind | None:
         if kind.optional_versions and version not in kind.optional_versions:
             raise DecodeError(f"cannot read {item.api_version}; use {', '.join(kind.optional_versions)}")
         return kind
-    meant = next((kind for name, kind in kinds.KINDS.items() if name.lower() == item.kind.lower()), None)
+    letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", item.kind[:100]))).lower()
+    meant = next((kind for name, kind in kinds.KINDS.items() if name.lower() == letters), None)
     if meant and group in ("", meant.group):
-        right = f"{meant.group}/v1".lstrip("/")
+        right = f"{meant.group}/{(*meant.optional_versions, 'v1')[0]}".lstrip("/")
         raise DecodeError(f"no such kind in {item.api_version!r}; write `apiVersion: {right}` and `kind: {meant.name}`")
     return None
 

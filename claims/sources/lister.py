@@ -12,7 +12,8 @@ from claims.errors import CannotConfirm
 from claims.kinds import Kind
 from claims.objects import Record
 from claims.refs import Ref
-from claims.sources.api import Api, RequestFailed
+from claims.sources.api import Api
+from claims.sources.failures import RequestFailed
 from claims.sources.progress import SILENT, Progress
 
 PAGE_SIZE = 500

@@ -12,7 +12,8 @@ from claims.decode import DecodeError
 from claims.errors import InputError
 from claims.kinds import Kind
 from claims.objects import Record
-from claims.sources.api import Api, RequestFailed
+from claims.sources.api import Api
+from claims.sources.failures import RequestFailed
 from claims.sources.lister import Lister
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState, Coverage, Enforcement, ServerInfo

@@ -57,6 +57,10 @@ class BySlug(ById):
     ordering = "slug"
 
 
+class ByNode(ById):
+    ordering = "node"
+
+
 class ByOffset(LimitOffsetPagination):
     """For short lists that have no id to page by."""
 

@@ -27,6 +27,16 @@ def coverage_by_kind() -> s.DictField:
     return s.DictField(child=one_of(Coverage), help_text="By kind. Only `collected` and `not-served` are complete.")
 
 
+class Paged(Shape):
+    next = s.URLField(allow_null=True)
+    previous = s.URLField(allow_null=True)
+
+
+class OfScan(Paged):
+    coverage = coverage_by_kind()
+    as_of = s.DateTimeField(allow_null=True, help_text="Null if no scan had been made: then nothing is known.")
+
+
 class Reference(Shape):
     group = s.CharField(allow_blank=True)
     kind = s.CharField()
@@ -87,14 +97,10 @@ class Grant(Shape):
     via = Via(many=True)
 
 
-class Matrix(Shape):
+class Matrix(OfScan):
     enforcement = one_of(Enforcement)
     drivers = texts()
-    coverage = coverage_by_kind()
-    as_of = s.DateTimeField(allow_null=True, help_text="Null if no scan had been made: then nothing is known.")
     note = s.CharField()
-    next = s.URLField(allow_null=True)
-    previous = s.URLField(allow_null=True)
     results = Grant(many=True)
 
 

@@ -1,7 +1,7 @@
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from portal.api import timeline_views, views
+from portal.api import cpu_views, metric_views, timeline_views, views
 
 urlpatterns = [
     path("v1/clusters/", views.Clusters.as_view({"get": "list"})),
@@ -14,6 +14,9 @@ urlpatterns = [
     path("v1/clusters/<slug:slug>/claims/<str:uid>/", timeline_views.Claims.as_view({"get": "retrieve"})),
     path("v1/clusters/<slug:slug>/exposures/", timeline_views.Exposures.as_view({"get": "list"})),
     path("v1/clusters/<slug:slug>/status-writes/", timeline_views.StatusWrites.as_view({"get": "list"})),
+    path("v1/clusters/<slug:slug>/cpu-pools/", cpu_views.CpuPools.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/shared-cpu-pods/", cpu_views.SharedCpuPods.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/metrics/", metric_views.Metrics.as_view({"get": "show"})),
     path("v1/findings/", views.Findings.as_view({"get": "list"})),
     path("v1/findings/<int:id>/", views.Findings.as_view({"get": "retrieve"})),
     path("v1/rules/", views.Rules.as_view({"get": "list"})),

@@ -22,6 +22,7 @@ class Route(GenericViewSet[Any]):
     """`queryset` only tells the schema the model. Rows come from `queries`, which applies the caller's scope."""
 
     filter_backends = [DjangoFilterBackend]
+    filterset_class: Any = None
 
     def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
         if request.query_params.get("format", "json") != "json" and not force:
@@ -35,6 +36,13 @@ class Route(GenericViewSet[Any]):
     @property
     def cluster(self) -> Cluster:
         return queries.cluster_or_404(self.user, self.kwargs["slug"])
+
+    def asked(self, name: str) -> Any:
+        """The value of a filter that the route applies itself."""
+        asked = self.filterset_class(self.request.query_params, self.queryset)
+        if not asked.is_valid():
+            raise ValidationError(asked.errors)
+        return asked.form.cleaned_data[name]
 
     def page_of(self, rows: Any) -> list[Any]:
         return list(self.paginate_queryset(rows) or ())
@@ -143,13 +151,9 @@ class Matrix(Route):
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
     def show(self, request: Request, slug: str) -> Response:
         """Grants, as they hold from 1.36. Unless `enforcement` is `on`, `claim-status` may reach every driver."""
-        cluster = self.cluster
-        asked = GrantFilter(request.query_params, Grant.objects.none())
-        if not asked.is_valid():
-            raise ValidationError(asked.errors)
-        at = asked.form.cleaned_data["at"]
+        cluster, at = self.cluster, self.asked("at")
         scan = queries.scan_at(self.user, cluster, at)
-        grants = self.page_of(asked.filter_queryset(queries.grants(self.user, cluster, at)))
+        grants = self.page_of(self.filter_queryset(queries.grants(self.user, cluster, at)))
         shown = [grant.as_json() | {"via": queries.visible_via(self.user, cluster.pk, grant.via)} for grant in grants]
         page = self.get_paginated_response(shown).data
         about = {"drivers": scan.drivers if scan else [], "note": blind_spot(scan.platform if scan else "")}

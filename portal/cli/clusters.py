@@ -1,7 +1,7 @@
 """The commands that register clusters and put snapshots into the database."""
 
 from datetime import datetime
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -12,6 +12,7 @@ from claims.sources.files import read_files
 from portal.cli import console, options
 from portal.cli.auditing import warn_of_missing_roles
 from portal.cli.database import database
+from portal.cli.metric_options import metric_options
 
 if TYPE_CHECKING:
     from claims.models import Cluster, Scan
@@ -40,14 +41,20 @@ def cluster_commands() -> None:
 @options.context
 @_in_cluster
 @options.interval
-def add(slug: str, kubeconfig: str | None, context: str | None, in_cluster: bool, interval: int | None) -> None:
+@metric_options
+def add(
+    slug: str, kubeconfig: str | None, context: str | None, in_cluster: bool, interval: int | None, **metrics: Any
+) -> None:
     """Register a cluster. Only the kubeconfig's path is stored.
 
     \b
     claimwatch cluster add prod --context gke_prod
+    claimwatch cluster add edge --prometheus-url https://prometheus.example.com
     """
     target = _target(kubeconfig, context, in_cluster)
     with database():
+        from django.db import transaction
+
         from claims.models import DEFAULT_INTERVAL, Cluster
         from portal.registry import point_at
 
@@ -55,8 +62,18 @@ def add(slug: str, kubeconfig: str | None, context: str | None, in_cluster: bool
             raise InputError(f"a cluster is already called {slug!r}; change it with `claimwatch cluster set`")
         cluster = Cluster(slug=slug, interval=interval or DEFAULT_INTERVAL)
         point_at(cluster, target)
-        cluster.save()
+        with transaction.atomic():
+            cluster.save()
+            _set_metrics(cluster, metrics)
         console.note(f"Added {slug}. A running portal scans it within a minute; `claimwatch snapshot {slug}` does now.")
+
+
+def _set_metrics(cluster: "Cluster", metrics: dict[str, Any]) -> None:
+    from portal.metric_sources import Change, set_sources
+
+    set_sources(cluster, Change(**metrics))
+    if any(url.startswith("http:") for url in metrics["metrics_urls"] or ()):
+        console.note("warning: a --metrics-url without TLS is read without the cluster's credentials")
 
 
 @cluster_commands.command("list")
@@ -85,6 +102,7 @@ def _last_scan(cluster: "Cluster") -> tuple[str, str]:
         notes.append(f"could not list {', '.join(scan.refused_kinds)}")
     if cluster.last_failure:
         notes.append(f"failing: {cluster.last_failure.error}")
+    notes += [f"{source.url} fails: {source.error}" for source in cluster.metric_sources.exclude(error="")]
     return (scan and scan.version) or "unknown", "; ".join(notes)
 
 
@@ -94,16 +112,27 @@ def _last_scan(cluster: "Cluster") -> tuple[str, str]:
 @options.context
 @_in_cluster
 @options.interval
+@metric_options
 @click.option("--repin", is_flag=True, help="Let the next scan continue this history even if it finds another cluster.")
 def change(
-    slug: str, kubeconfig: str | None, context: str | None, in_cluster: bool, interval: int | None, repin: bool
+    slug: str,
+    kubeconfig: str | None,
+    context: str | None,
+    in_cluster: bool,
+    interval: int | None,
+    repin: bool,
+    **metrics: Any,
 ) -> None:
     """Change how a cluster is read.
+
+    --metrics-url replaces those that are set. An empty value, as in --prometheus-url '', clears a metrics option.
 
     \b
     claimwatch cluster set prod --interval 60
     """
-    if not (kubeconfig or context or in_cluster or interval or repin):
+    if not (
+        kubeconfig or context or in_cluster or interval or repin or any(value is not None for value in metrics.values())
+    ):
         raise click.UsageError("nothing to change: pass at least one option")
     with database():
         from claims.models import Cluster, Watch
@@ -111,8 +140,12 @@ def change(
 
         cluster = find_cluster(slug)
         rows = Cluster.objects.filter(pk=cluster.pk)
-        if kubeconfig or context or in_cluster:
-            point_at(cluster, _changed_target(cluster, kubeconfig, context, in_cluster))
+        target = (
+            _changed_target(cluster, kubeconfig, context, in_cluster) if kubeconfig or context or in_cluster else None
+        )
+        _set_metrics(cluster, metrics)
+        if target:
+            point_at(cluster, target)
             cluster.save(update_fields=["kubeconfig", "context", "in_cluster", "next_scan_at"])
         if interval:
             set_interval(rows, interval)
@@ -146,6 +179,9 @@ def _report(scan: "Scan") -> None:
 
     for kind, cause in scan.coverage_causes.items():
         console.note(f"warning: {kind} {scan.coverage[kind]}: {cause}")
+    if scan.source == scan.Source.LIVE:
+        for source in scan.cluster.metric_sources.exclude(error=""):
+            console.note(f"warning: cannot read metrics from {source.url}: {source.error}")
     click.echo(f"{scan.cluster}: {summary(scan)}")
 
 

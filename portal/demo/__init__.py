@@ -4,56 +4,78 @@ import json
 import tempfile
 from collections.abc import Iterable
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 
 from django.db import transaction
+from django.db.models import F
 from django.utils import timezone
 
 from audit.defaults import defaults
+from audit.record_metrics import MetricUpdate
 from claims.errors import InputError
 from claims.events import UNWATCHED, lock_timeline, record_gap
 from claims.kinds import KINDS
+from claims.metrics import Feed
 from claims.models import Cluster, Watch
 from claims.sightings import Source
 from claims.sources.files import read_files
 from claims.state import Enforcement, ServerInfo
 from portal.audit_logs import import_logs
 from portal.demo.activity import OUTAGE, Activity
+from portal.demo.controller import scraped
+from portal.demo.radio import radio_pods
 from portal.registry import cluster_for_import
 from portal.snapshots import import_state
 
 SLUG = "demo"
 FOLDER = Path(__file__).parent
 
-_ALWAYS = ("tenants.yaml", "drivers.yaml", "controllers.yaml")
+_ALWAYS = ("tenants.yaml", "drivers.yaml", "controllers.yaml", "cpus.yaml")
 # Hours ago, and the manifests that the cluster held then.
-HISTORY = ((310, (*_ALWAYS, "since_fixed.yaml")), (47, _ALWAYS), (0, (*_ALWAYS, "recent.yaml")))
+HISTORY = (
+    (310, (*_ALWAYS, "since_fixed.yaml")),
+    (200, _ALWAYS),
+    (96, _ALWAYS),
+    (47, _ALWAYS),
+    (16, _ALWAYS),
+    (0, (*_ALWAYS, "recent.yaml")),
+)
 
 
 def load_demo() -> None:
     if existing := Cluster.objects.filter(slug=SLUG).first():
         if not existing.demo:
             raise InputError(f"a cluster of yours is called {SLUG!r}, so the demo has no room; start without --demo")
-        if existing.scans.count() >= len(HISTORY):
+        if Watch.objects.filter(
+            cluster=existing, until=F("cluster__last_scan__taken_at"), log_until__isnull=False
+        ).exists():
             return
         existing.delete()  # its loading was interrupted
     activity, cluster = Activity(timezone.now()), cluster_for_import(SLUG, demo=True)
+    Cluster.objects.filter(pk=cluster.pk).update(interval=3600)  # of its scrapes
     _watched(cluster, activity.at(24 * 15), activity.at(OUTAGE[0]))
     with transaction.atomic():
         record_gap(cluster, lock_timeline(cluster), activity.at(OUTAGE[1]), Source.WATCH, UNWATCHED)
     _watched(cluster, activity.at(24 * 15), activity.now)
     with tempfile.TemporaryDirectory() as folder:
-        for hours_ago, files in HISTORY:
+        for (previous, _), (hours_ago, files) in pairwise([(24 * 14, ()), *HISTORY]):
             if not hours_ago:
                 import_logs(SLUG, [_as_lines(activity.audit_log(), folder)], demo=True)
-            paths = [*(str(FOLDER / file) for file in files), _as_lines(activity.objects(hours_ago), folder)]
+            paths = [
+                *(str(FOLDER / file) for file in files),
+                _as_lines([*activity.objects(hours_ago), *radio_pods(hours_ago)], folder),
+            ]
             state = read_files(paths, complete=True)
             # What a real API server would have added: its version and its default bindings.
             state.server = ServerInfo(defaults().version, Enforcement.OFF)
             for binding in defaults().bindings:
                 state.add(KINDS[binding.kind], [binding])
             state.locations.clear()
-            import_state(SLUG, state, activity.at(hours_ago), demo=True)
+            cluster.refresh_from_db()
+            metrics = MetricUpdate(cluster)
+            metrics.add(Feed.SCRAPE, (scraped(activity, hour) for hour in range(previous - 1, hours_ago - 1, -1)))
+            import_state(SLUG, state, activity.at(hours_ago), demo=True, metrics=metrics)
 
 
 def _watched(cluster: Cluster, since: datetime, until: datetime) -> None:

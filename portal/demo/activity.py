@@ -40,6 +40,9 @@ class Use:
     device_class: str = GPU
     fault: str = ""
 
+    def exists(self, hours_ago: float) -> bool:
+        return self.start >= hours_ago > (-1 if self.end is None else self.end)
+
 
 USES = (
     *(Use("vision", f"train-{day}", 24 * day + 4, 24 * day - 5, "gpu-node-1", (0, 1)) for day in range(1, 14)),
@@ -148,7 +151,7 @@ class Activity:
             meta["ownerReferences"] = [{"apiVersion": version, "kind": kind, "name": name, "uid": _uid(name)}]
         node = "gpu-node-1" if use.fault == "bypassed the scheduler" else use.node
         spec = {
-            "containers": [{"name": "main", "image": "main"}],
+            "containers": [{"name": "main", "image": "main", "resources": {"requests": {"cpu": 4 * len(use.gpus)}}}],
             "resourceClaims": [{"name": "gpu", "resourceClaimName": use.name}],
             **({"nodeName": node} if node else {}),
         }
@@ -163,7 +166,7 @@ class Activity:
     def objects(self, hours_ago: float) -> Iterator[Object]:
         yield from (self.namespace(name, hours_ago) for name in sorted({name for _, name, _, _ in LABELS}))
         for use in USES:
-            if use.start >= hours_ago > (-1 if use.end is None else use.end):
+            if use.exists(hours_ago):
                 claim = self.claim(use, use.start - 2 * _STEP * bool(use.node), allocated=bool(use.node), reported=True)
                 if use.fault == "pod gone":
                     claim["metadata"] |= {

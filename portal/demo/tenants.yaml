@@ -29,14 +29,17 @@ metadata: {name: vision}
 apiVersion: v1
 kind: Node
 metadata: {name: gpu-node-1}
+status: {capacity: {cpu: 64}, allocatable: {cpu: 62000m}}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: gpu-node-2}
+status: {capacity: {cpu: 64}, allocatable: {cpu: 62000m}}
 ---
 apiVersion: v1
 kind: Node
 metadata: {name: edge-node-1}
+status: {capacity: {cpu: 8}, allocatable: {cpu: 7500m}}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -76,3 +79,13 @@ spec:
       requests:
       - name: gpus
         exactly: {deviceClassName: gpu.example.com, allocationMode: All, adminAccess: true}
+---
+apiVersion: resource.k8s.io/v1
+kind: ResourceClaimTemplate
+metadata: {name: profiler-gpus, namespace: speech}
+spec:
+  spec:
+    devices:
+      requests:
+      - name: gpus
+        exactly: {deviceClassName: gpu.example.com, adminAccess: true}

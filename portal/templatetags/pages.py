@@ -59,6 +59,17 @@ def utc(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
+@register.filter
+def minute(time: datetime) -> str:
+    return f"{time:%Y-%m-%d %H:%M}"
+
+
+@register.filter
+def count_cells(counts: list[float]) -> SafeString:
+    """A page has thousands of these, and a template's loop would take longer than all the rest of it."""
+    return mark_safe("".join(f"<td>{count:,.0f}</td>" for count in counts))
+
+
 @register.simple_tag(takes_context=True)
 def with_param(context: dict[str, Any], name: str, value: object) -> str:
     """This page's address with one parameter changed. Any change but of a page number starts at the first page."""

@@ -48,14 +48,20 @@ class Period:
         return sum((min(end, self.until) - max(start, self.since) for start, end in self.gaps), timedelta())
 
 
-def period_of(visit: Visit) -> Period:
+def period_of(visit: Visit, first: datetime | None = None) -> Period:
+    """`first` is when the page's data begins, if that is not when the timeline does."""
     watch, preset, error = queries.watch_of(visit.cluster), visit.param("range"), ""
     # Nothing is known of an imported cluster after its last import.
     until = timezone.now() if visit.cluster.is_live else queries.known_until(visit.cluster)
     if preset not in RANGES:
         # A new installation has minutes of record, which two weeks would squeeze into a line.
         first = (
-            queries.events(visit.user, visit.cluster).exclude(event=Event.CREATED).aggregate(time=Min("time"))["time"]
+            first
+            or (
+                queries.events(visit.user, visit.cluster)
+                .exclude(event=Event.CREATED)
+                .aggregate(time=Min("time"))["time"]
+            )
         )
         recorded = until - min(filter(None, (first, watch.since)), default=until - RANGES[_DEFAULT_RANGE])
         preset = next(name for name, length in RANGES.items() if length >= recorded or name == _DEFAULT_RANGE)

@@ -17,6 +17,7 @@ from tests.support import manifests as m
 from tests.support.commands import as_json, found, run
 from tests.support.control_plane import collection_path
 
+WITHOUT_OPENSHIFT = dict.fromkeys(kinds.KINDS, "collected") | {"PerformanceProfile": "not-served"}
 DRA_KINDS = [kind.name for kind in kinds.DRA]
 FAULTY = [m.namespace("dra"), *m.plugin(m.STATUS, m.any_node()), m.workload("DaemonSet")]
 
@@ -42,7 +43,7 @@ def test_a_live_scan_finds_faults_and_reads_the_version(plane):
     report = as_json("scan", "--kubeconfig", plane.kubeconfig())
     assert found(report) == {("driver-grant-unscoped", "plugin"), ("node-driver-any-node", "plugin")}
     assert (report["version"], report["enforcement"]) == (plane.call("GET", "/version")["gitVersion"], "off")
-    assert set(report["coverage"].values()) == {"collected"}
+    assert report["coverage"] == WITHOUT_OPENSHIFT
     assert [finding["location"] for finding in report["findings"]] == [None, None]
 
 
@@ -54,7 +55,7 @@ def test_every_page_of_a_list_is_read(plane, monkeypatch):
 
 def test_the_reader_role_is_enough_and_allows_nothing_dangerous(plane):
     report = as_json("scan", "--kubeconfig", allow(plane, "reader"), exits=[0])
-    assert set(report["coverage"].values()) == {"collected"}
+    assert report["coverage"] == WITHOUT_OPENSHIFT
     dangerous = [
         {"verb": "list", "resource": "secrets"},
         {"verb": "list", "resource": "configmaps"},
@@ -173,7 +174,7 @@ def test_the_demos_objects_are_valid_on_a_real_server(own_plane):
         (item["kind"], item["metadata"].get("namespace"), item["metadata"]["name"]): item
         # At 80 hours ago, every namespace that ever allowed admin access does.
         for item in [*files, *claims, *activity.objects(0), *activity.objects(80)]
-        if item["metadata"]["name"] != "kube-system"
+        if item["metadata"]["name"] != "kube-system" and item["kind"] != "PerformanceProfile"
     }
     for item in sorted(objects.values(), key=lambda item: item["kind"] != "Namespace"):
         path, meta = collection_path(item), item["metadata"]

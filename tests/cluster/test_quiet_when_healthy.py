@@ -43,7 +43,10 @@ def test_a_platform_shaped_cluster_has_no_finding(plane, platform):
     objects = [*HEALTHY_DRIVER, *PLATFORMS[platform]]
     plane.create(*objects)
     live = as_json("scan", "--kubeconfig", plane.kubeconfig())
-    assert (live["findings"], [entry["rule"] for entry in live["skipped_rules"]]) == ([], ["admin-access-denied"])
+    assert (live["findings"], [entry["rule"] for entry in live["skipped_rules"]]) == (
+        [],
+        ["admin-access-denied", "claim-create-failures", "claim-metrics-mismatch"],
+    )
     assert as_json("scan", "-", stdin=plane.kubectl("get", ALL_KINDS, "-A", "-o", "yaml"))["findings"] == []
     assert scan(objects)["findings"] == []
     assert as_json("matrix", "--kubeconfig", plane.kubeconfig())["drivers"] == [m.GPU]

@@ -189,7 +189,7 @@ def test_a_case_gives_exactly_these_findings(objects, expected):
 def test_every_rule_has_a_firing_case():
     rules = [rule for module in (admin, allocation, pools) for rule in vars(module).values() if isinstance(rule, Rule)]
     fired = {line.split()[0] for _, expected in CASES.values() for line in expected}
-    assert fired == {rule.id for rule in rules if not rule.from_history}
+    assert fired == {rule.id for rule in rules if not rule.extra}
 
 
 @pytest.mark.parametrize(

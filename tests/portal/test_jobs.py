@@ -52,7 +52,7 @@ def test_a_job_that_runs_twice_scans_once_and_then_waits_its_interval(cluster):
 
 def test_a_scan_asked_for_during_a_scan_is_not_lost(cluster, monkeypatch):
     audit = snapshots.run_audit
-    monkeypatch.setattr(snapshots, "run_audit", lambda *given: jobs.request_scan(cluster) or audit(*given))
+    monkeypatch.setattr(snapshots, "run_audit", lambda *a, **k: jobs.request_scan(cluster) or audit(*a, **k))
     jobs.scan_if_due(cluster.pk)
     assert dispatched() == [cluster.pk]
 

@@ -39,7 +39,7 @@ def matrix_row(address, name):
 def test_the_demo_shows_every_rule_and_says_that_it_is_a_demo(demo):
     load_demo()
     assert {finding.rule for finding in Finding.objects.open()} == set(RULES)
-    assert Finding.objects.exclude(resolved_at=None).count() == 1
+    assert Finding.objects.exclude(resolved_at=None).count() == 3
     assert "Demo data" in html("/clusters/demo/findings/")
 
 
@@ -59,7 +59,7 @@ def test_the_overviews_numbers_are_the_rows_behind_them(demo):
     page = html("/clusters/demo/")
     assert heading("/clusters/demo/") == "Today, 7 subjects can write any driver's status"
     tiles = re.findall(r'<a class="tile[^"]*" href="([^"]+)"><b>(\d+)</b>', page)
-    assert [number for _, number in tiles] == ["30", "3", "2", "1"]
+    assert [number for _, number in tiles] == ["43", "3", "2", "1"]
     for link, number in tiles:
         assert html(unescape(link)).split("</table>")[0].split("<tbody>")[1].count("<tr>") == int(number), link
 
@@ -93,7 +93,7 @@ def test_a_driver_names_its_accounts_with_the_evidence(demo):
 
 def test_findings_filter_and_sort_by_their_address(demo):
     assert heading("/clusters/demo/findings/?severity=high&namespace=ci&rule=") == "1 open finding matches"
-    assert heading("/clusters/demo/findings/?status=resolved") == "1 resolved finding"
+    assert heading("/clusters/demo/findings/?status=resolved") == "3 resolved findings"
     reverse = html("/clusters/demo/findings/?sort=-severity")
     assert reverse.rindex("severity medium") < reverse.rindex("severity critical")
     assert "dire is not one of" in html("/clusters/demo/findings/?severity=dire", status=400)

@@ -24,7 +24,7 @@ pytestmark = pytest.mark.django_db
 
 SECRET = "secret-tenant"
 OBJECTS = [
-    m.namespace(SECRET, admin=True),
+    m.meta(m.sharing_namespace(SECRET), labels={m.ADMIN_LABEL: "true"}),
     *m.plugin(m.STATUS),
     m.role("writer", m.STATUS, m.any_node(m.GPU), m.rule("resourceclaims", "create")),
     m.role("wide", m.STATUS, m.any_node()),
@@ -42,6 +42,10 @@ OBJECTS = [
     m.resource_slice("node-1", devices=2),
     OURS := m.allocated(m.meta(m.claim("training", "dra"), uid="ours")),
     m.allocated(m.claim("watching", SECRET, admin=True), "gpu-0", "gpu-1"),
+    m.profile(),
+    m.cpu_node(),
+    m.admitted("theirs", SECRET),
+    m.admitted("ours", "dra"),
 ]
 
 
@@ -75,7 +79,7 @@ def addresses(snapshot):
 def test_nothing_is_served_without_sign_in(addresses):
     for address in addresses:
         response = Client().get(address)
-        if address.startswith("/api/"):
+        if address.startswith(("/api/", "/metrics")):
             assert response.status_code == 401, address
         else:
             assert response["Location"].startswith("/sign-in/"), address

@@ -1,5 +1,7 @@
 """`claimwatch up` in Chromium. Any console error, a refusal by the content security policy included, fails."""
 
+import json
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
@@ -23,6 +25,8 @@ PAGES = (
     "admin-access/namespaces/",
     "devices/",
     "claims/",
+    "cpus/",
+    "metrics/",
 )
 
 
@@ -124,3 +128,45 @@ def test_scan_now_brings_in_a_new_finding(page, plane, start):
         page.get_by_role("link", name="Scans").click()
         page.get_by_role("button", name="Scan now").click()
         expect(page.get_by_text("1 new, 0 resolved")).to_be_visible(timeout=30_000)
+
+
+A_YEAR_OF_POINTS = """
+from datetime import timedelta
+from claims.metric_history import thin_points, write_points
+from claims.metric_tally import Tally
+from claims.metrics import *
+from claims.models import Cluster
+cluster, tally, points = Cluster.objects.get(slug="year"), Tally(), []
+now = cluster.last_scan.taken_at
+for hour in range(365 * 24):
+    reading = Reading("a", None, dict.fromkeys(CREATES_KEYS, hour), dict.fromkeys(CLAIMS_KEYS, hour // 500))
+    step = Step(now - timedelta(hours=365 * 24 - 1 - hour), [] if 4000 < hour < 4400 else [reading])
+    points += tally.advance(step, timedelta(hours=3))
+write_points(cluster, Feed.SCRAPE, tally, points)
+thin_points(cluster, now)
+"""
+
+
+def test_charts_with_no_data_one_point_and_a_year_of_points(page, start, root, tmp_path):
+    portal, up = start
+    (manifest := tmp_path / "cluster.json").write_text(json.dumps([m.resource_slice("s"), m.claim("a", "b")]))
+    for slug in ("point", "year"):
+        portal.run("import", slug, manifest, "--complete")
+    portal.run("manage", "shell", "-c", A_YEAR_OF_POINTS)
+    with up():
+        page.goto(portal.sign_in_link())
+        for scheme, text_colour in (("light", "rgb(24, 32, 46)"), ("dark", "rgb(229, 233, 240)")):
+            page.emulate_media(color_scheme=scheme)
+            page.goto(f"{root}/clusters/point/metrics/?until=2020-01-01T00:00")
+            expect(page.get_by_text("No data in this range")).to_have_count(4)
+
+            page.goto(f"{root}/clusters/point/metrics/")
+            expect(page.locator("#creates_total")).to_contain_text("Only the controller manager counts these")
+            expect(page.locator("#devices_in_use .scatterlayer .point")).to_be_visible()
+            expect(page.locator("#open_findings .legendtext").first).to_have_css("fill", text_colour)
+
+            page.goto(f"{root}/clusters/year/metrics/?range=1y")
+            expect(page.locator("#creates_total .legendtext").last).to_have_text("No data")
+            assert page.locator("#creates_total .barlayer .point").count() > 300
+            # The gap cuts each of the four lines in two.
+            expect(page.locator("#resource_claims .scatterlayer .js-line")).to_have_count(8)

@@ -13,7 +13,7 @@ from urllib.parse import quote
 
 import urllib3
 
-from claims.kinds import KINDS
+from claims.kinds import KINDS, PROFILES
 from tests.support import manifests as m
 from tests.support.processes import free_port, running, wait_for
 from tests.support.programs import require
@@ -130,7 +130,8 @@ def collection_path(item):
     return f"{root}{scope}/{kind.plural}"
 
 
-ALL_KINDS = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in KINDS.values())
+BUILT_IN_KINDS = [kind for kind in KINDS.values() if kind is not PROFILES]
+ALL_KINDS = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in BUILT_IN_KINDS)
 
 
 @contextmanager
@@ -187,12 +188,30 @@ def control_plane(*server_flags, aggregate=True, schedule=False):
         )
         plane.start_server()
         wait_for(lambda: plane.call("GET", "/api/v1/namespaces/default"), "the default namespace")
-        alone = ("--leader-elect=false", "--secure-port=0")
         if schedule:
-            start(require("kube-scheduler"), f"--kubeconfig={plane.kubeconfig('scheduler')}", *alone)
+            start(
+                require("kube-scheduler"),
+                f"--kubeconfig={plane.kubeconfig('scheduler')}",
+                "--leader-elect=false",
+                "--secure-port=0",
+            )
         if manager:
             controllers = f"--controllers={CONTROLLERS}{',resourceclaim-controller' * schedule}"
-            start(manager, f"--kubeconfig={plane.kubeconfig('manager')}", *alone, controllers)
+            port, config = free_port(), plane.kubeconfig("manager")
+            plane.metrics_url = f"https://127.0.0.1:{port}/metrics"
+            plane.metrics_ca = folder / "manager" / "kube-controller-manager.crt"
+            plane.start_manager = partial(
+                start,
+                manager,
+                *(f"--{use}kubeconfig={config}" for use in ("", "authentication-", "authorization-")),
+                "--authentication-skip-lookup",
+                "--leader-elect=false",
+                "--bind-address=127.0.0.1",
+                f"--secure-port={port}",
+                f"--cert-dir={folder / 'manager'}",
+                controllers,
+            )
+            plane.manager = plane.start_manager()
             wait_for(lambda: _admin_can_view(plane), "the built-in roles to be aggregated")
         yield plane
 

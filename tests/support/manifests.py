@@ -153,3 +153,46 @@ def allocated(item, *devices, pool="node-1", reserved_for=(), **result):
 
 def using(claim_name, field="resourceClaimName"):
     return {"resourceClaims": [{"name": "gpu", field: claim_name}]}
+
+
+SLOTS = "workload.openshift.io/enable-shared-cpus"
+RADIO = {"node-role.kubernetes.io/radio": ""}
+
+
+def container(name="main", *, slots=1, requests=None, **limits):
+    """Guaranteed, and asking for shared CPUs, unless told otherwise."""
+    limits = {"cpu": "2", "memory": "1Gi", SLOTS: slots} | limits
+    resources = {"limits": {key: value for key, value in limits.items() if value is not None}}
+    return {"name": name, "image": name, "resources": resources | ({"requests": requests} if requests else {})}
+
+
+def sharing(*containers, **spec):
+    """The fields of a pod whose request for shared CPUs is in order."""
+    return {"containers": list(containers or [container()]), "runtimeClassName": "performance-radio"} | spec
+
+
+def annotated(item, *containers):
+    return meta(item, annotations={f"cpu-shared.crio.io/{name}": "enable" for name in containers or ["main"]})
+
+
+def admitted(name="du", namespace="ran", *containers, **spec):
+    """A pod as OpenShift stores it."""
+    made = pod(name, namespace, **sharing(*containers, **{"nodeName": "radio-1"} | spec))
+    return annotated(meta(made, uid=f"uid-{name}"), *(one["name"] for one in containers))
+
+
+def sharing_namespace(name="ran", value=""):
+    return meta(namespace(name), annotations={"workload.mixedcpus.openshift.io/allowed": value})
+
+
+def profile(name="radio", *, mixed=True, selector=RADIO, **cpus):
+    cpus = {"reserved": "0-1", "shared": "2-3", "isolated": "4-15"} | cpus
+    spec = {"cpu": {pool: cpuset for pool, cpuset in cpus.items() if cpuset is not None}, "nodeSelector": selector}
+    hints = {"workloadHints": {"mixedCpus": True}} if mixed else {}
+    return _object("performance.openshift.io/v2", "PerformanceProfile", name, spec=spec | hints)
+
+
+def cpu_node(name="radio-1", labels=RADIO, *, cpus=16, allocatable="12", slots=256):
+    offered = {"memory": "64Gi", "pods": "250"} | ({SLOTS: str(slots)} if slots else {})
+    status = {"capacity": offered | {"cpu": str(cpus)}, "allocatable": offered | {"cpu": allocatable}}
+    return node(name, labels) | {"status": status}

@@ -16,6 +16,7 @@ PACKAGES = {
     "kubectl": "kubernetes-client=1.34",
     "initdb": "postgresql",
     "postgres": "postgresql",
+    "prometheus": "prometheus",
     "redis-server": "redis-server",
 }
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")

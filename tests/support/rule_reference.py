@@ -12,9 +12,9 @@ INTRODUCTION = """\
 <!-- Generated from the declarations in audit/rules/. -->
 
 A rule gives at most one finding for each object. Kubernetes' own grants and cluster administrators
-[raise none](matrix.md#standing), and no label or annotation exempts an object. Claims made from a workload's template
-are reported once, on the workload, unless the fault lies in one allocation. `device-missing` and `slice-orphaned` pass
-over a node that is being deleted, is not ready, or changed readiness in the last 10 minutes.
+[raise none](matrix.md#standing), and no label or annotation exempts an object. Pods and claims made from a workload's
+template are reported once, on the workload, unless the fault lies in one allocation. `device-missing` and
+`slice-orphaned` pass over a node that is being deleted, is not ready, or changed readiness in the last 10 minutes.
 
 Controls are related ones from the CIS Kubernetes Benchmark and NIST SP 800-53; a clean scan is no claim of compliance.
 """

@@ -1,5 +1,6 @@
-"""A real Postgres and a real Redis on loopback."""
+"""A real Postgres, Redis and Prometheus on loopback."""
 
+import json
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psycopg
 import redis
+import urllib3
 
 from tests.support.processes import free_port, running, wait_for
 from tests.support.programs import IS_ROOT, require
@@ -41,3 +43,23 @@ def redis_server():
             url = f"redis://127.0.0.1:{port}/0"
             wait_for(lambda: redis.Redis.from_url(url).ping(), "Redis")
             yield url
+
+
+@contextmanager
+def prometheus(*scrape_configs, rule_files=()):
+    """Yields the URL of a Prometheus that scrapes and evaluates twice a second."""
+    server = require("prometheus")
+    with tempfile.TemporaryDirectory(prefix="claimwatch-prometheus-") as name:
+        folder, address = Path(name), f"127.0.0.1:{free_port()}"
+        config = {
+            "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
+            "scrape_configs": list(scrape_configs),
+            "rule_files": list(map(str, rule_files)),
+        }
+        (folder / "config.yml").write_text(json.dumps(config))
+        flags = [f"--config.file={folder / 'config.yml'}", f"--storage.tsdb.path={folder / 'data'}"]
+        with running([server, *flags, f"--web.listen-address={address}"], folder / "log", stop=signal.SIGKILL):
+            wait_for(
+                lambda: urllib3.request("GET", f"http://{address}/-/ready", retries=False).status == 200, "Prometheus"
+            )
+            yield f"http://{address}"

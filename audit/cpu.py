@@ -1,0 +1,173 @@
+"""Which pools each node has, what its pods take of them, and whether a request for shared CPUs takes effect."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from typing import NamedTuple
+
+from audit.inventory import Inventory
+from audit.wording import cpus, listing
+from claims import kinds
+from claims.objects import DeviceId, Namespace, Node, Pod, PodMaker, Profile, SharedCpus, SharingContainer
+from claims.pod_resources import GUARANTEED
+from claims.refs import Ref
+from claims.state import ClusterState, Coverage
+
+_RUNTIME_CLASS_PREFIX = "performance-"
+_CPU_DRIVER = re.compile(r"(^|\.)cpus?(\.|$)")
+
+
+class Cause(StrEnum):
+    """Why a request comes to nothing. Evidence and the API hold these words."""
+
+    NAMESPACE = "namespace-not-allowed"
+    QOS = "not-guaranteed"
+    COUNT = "request-count"
+    ANNOTATION = "annotation-missing"
+    INIT = "init-container"
+    RUNTIME_CLASS = "runtime-class"
+    FRACTION = "fractional-cpus"
+    POD_LEVEL = "pod-level-resources"
+    NO_POOL = "no-shared-pool"
+
+
+class Obstacle(NamedTuple):
+    container: str
+    cause: Cause
+    sentence: str
+
+
+@dataclass
+class Load:
+    """What the unfinished pods on one node ask of it."""
+
+    millicpus: Counter[str] = field(default_factory=Counter)  # by QoS class
+    exclusive_cpus: int = 0
+    slots: int = 0
+
+
+class Placement:
+    def __init__(self, state: ClusterState) -> None:
+        self._state = state
+        self.profiles = sorted(state.all(Profile, kinds.PROFILES), key=lambda profile: profile.name)
+
+    @cached_property
+    def sharing(self) -> list[PodMaker]:
+        """The unfinished pods, and the templates, that ask for shared CPUs or are annotated for them."""
+        makers = self._state.all(PodMaker, *kinds.WORKLOADS, kinds.PODS)
+        return [maker for maker in makers if maker.shared_cpus and not (isinstance(maker, Pod) and maker.finished)]
+
+    @cached_property
+    def loads(self) -> dict[str, Load]:
+        loads: dict[str, Load] = defaultdict(Load)
+        for pod in self._state.all(Pod, kinds.PODS):
+            if pod.node and not pod.finished:
+                load = loads[pod.node]
+                load.millicpus[pod.qos] += pod.millicpus
+                load.exclusive_cpus += pod.exclusive_cpus
+                load.slots += pod.shared_cpus.slots if pod.shared_cpus else 0
+        return loads
+
+    def profiles_of(self, node: Node) -> list[Profile]:
+        return [profile for profile in self.profiles if profile.selects(node)]
+
+    def offers_shared_cpus(self, node: Node | None) -> bool | None:
+        """None where the input cannot tell."""
+        if not node:
+            return None
+        if profiles := self.profiles_of(node):
+            return any(profile.offers_shared_cpus for profile in profiles)
+        coverage = self._state.coverage[kinds.PROFILES]
+        if node.shared_cpu_slots:
+            # A hosted cluster's profiles live in the cluster that hosts it.
+            return not (self.profiles and coverage.complete)
+        return False if node.capacity_millicpus or coverage.complete or coverage is Coverage.PARTIAL else None
+
+    @cached_property
+    def _no_node_offers(self) -> bool:
+        nodes = list(self._state.all(Node, kinds.NODES))
+        seen = bool(nodes) or self._state.complete(kinds.NODES)
+        return seen and all(self.offers_shared_cpus(node) is False for node in nodes)
+
+    def obstacles(self, maker: PodMaker) -> list[Obstacle]:
+        """All that keeps its containers from the shared CPUs."""
+        assert maker.shared_cpus
+        return [
+            Obstacle(container.name, cause, sentence)
+            for container in maker.shared_cpus.containers
+            for cause, sentence in (
+                *self._in_admission(maker, maker.shared_cpus, container),
+                *self._on_the_node(maker, maker.shared_cpus, container),
+            )
+        ]
+
+    def _in_admission(
+        self, maker: PodMaker, shared: SharedCpus, container: SharingContainer
+    ) -> Iterator[tuple[Cause, str]]:
+        if container.init and not container.annotated:
+            yield Cause.INIT, f"The init container {container.name} asks, and admission reads only regular ones."
+        if not container.admission_reads:
+            return
+        stored = isinstance(maker, Pod) and bool(maker.uid)
+        namespace = self._state.get(Ref("", kinds.NAMESPACES.name, "", maker.namespace))
+        # A pod that is already admitted keeps its shared CPUs when its namespace loses the annotation.
+        if isinstance(namespace, Namespace) and not namespace.allows_shared_cpus:
+            effect = "such pods are no longer admitted" if stored else "admission refuses the pod"
+            yield Cause.NAMESPACE, f"The namespace {maker.namespace} does not allow shared CPUs, so {effect}."
+        if (container.slots or 0) > 1:
+            yield Cause.COUNT, f"The container {container.name} asks for {container.slots:,}; admission allows 1."
+        if stored and not container.annotated:
+            yield Cause.ANNOTATION, f"The container {container.name} asks, and admission did not annotate it."
+
+    def _on_the_node(
+        self, maker: PodMaker, shared: SharedCpus, container: SharingContainer
+    ) -> Iterator[tuple[Cause, str]]:
+        if container.init and not container.annotated:
+            return
+        if (qos := qos_of(maker)) != GUARANTEED:
+            yield Cause.QOS, _why_not_guaranteed(shared, qos)
+        elif shared.pod_level and shared.not_guaranteed:
+            without = listing(shared.not_guaranteed)
+            yield Cause.POD_LEVEL, f"Admission does not read pod-level resources, and refuses the pod for {without}."
+        if not shared.runtime_class.startswith(_RUNTIME_CLASS_PREFIX):
+            has = f"the runtime class {shared.runtime_class}" if shared.runtime_class else "no runtime class"
+            yield Cause.RUNTIME_CLASS, f"The pod has {has}, and only performance-<profile> gives shared CPUs."
+        if container.millicpus % 1000:
+            yield Cause.FRACTION, f"The container {container.name} has {cpus(container.millicpus)} CPUs, a fraction."
+        if isinstance(maker, Pod) and maker.node:
+            if self.offers_shared_cpus(self._state.node(maker.node)) is False:
+                yield Cause.NO_POOL, "The pod's node has no shared pool."
+        elif self._no_node_offers:
+            yield Cause.NO_POOL, "No node has a shared pool."
+
+
+def qos_of(maker: PodMaker) -> str:
+    """A stored pod has the server's own answer."""
+    return maker.qos if isinstance(maker, Pod) else maker.shared_cpus.qos if maker.shared_cpus else ""
+
+
+def _why_not_guaranteed(shared: SharedCpus, qos: str) -> str:
+    lack = "CPU and memory limits equal to the requests"
+    if shared.not_guaranteed and not shared.pod_level:
+        return f"The pod is {qos}, which admission refuses: {listing(shared.not_guaranteed)} must have {lack}."
+    cause = (
+        f"the init container {listing(shared.init_not_guaranteed)}"
+        if shared.init_not_guaranteed and not shared.pod_level
+        else "its pod-level resources"
+    )
+    outcome = "admission refuses it" if shared.not_guaranteed else "the request is admitted but ignored"
+    return f"The pod is {qos}, so {outcome}: {cause} must have {lack}."
+
+
+def cpu_devices(inventory: Inventory) -> dict[str, dict[str, Counter[str]]]:
+    """For each node and DRA driver with `cpu` as a part of its name: how many `devices`, and how many `allocated`."""
+    by_node: dict[str, dict[str, Counter[str]]] = defaultdict(lambda: defaultdict(Counter))
+    for (driver, name), pool in inventory.pools.items():
+        if _CPU_DRIVER.search(driver):
+            for device, node in pool.offers.values():
+                held = bool(inventory.holds.get(DeviceId(driver, name, device.name)))
+                by_node[node][driver].update(devices=1, allocated=held)
+    return by_node

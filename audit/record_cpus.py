@@ -1,0 +1,112 @@
+"""Publishes each node's CPU pools, and the pods that ask for the shared one."""
+
+from collections.abc import Iterator
+
+from django.db.models import Q
+
+from audit.cpu import Cause, Load, cpu_devices
+from audit.facts import Facts
+from claims import kinds
+from claims.history import BATCH, Columns, write_versions
+from claims.models import Cluster, CpuPool, SharedCpuPod
+from claims.objects import CPU_POOLS, Node, Pod
+from claims.pod_resources import QOS_CLASSES
+
+_FROM_PROFILES = ("profile", "other_profiles", "cpus", "offers_shared")
+_LOAD = ("requested_millicpus", "exclusive_taken", "slots_used", "dra_devices")
+
+
+def write_cpus(cluster: Cluster, facts: Facts) -> int:
+    state = facts.state
+    if not state.knows_cpus:
+        return 0
+    written = 0
+    for model, seen, kind in ((CpuPool, _pools(cluster, facts), kinds.NODES), (SharedCpuPod, _pods(facts), kinds.PODS)):
+        written += write_versions(model, cluster, state.taken_at, seen, Q() if state.complete(kind) else Q(pk__in=[]))
+    _write_loads(cluster, facts)
+    return written
+
+
+def _pools(cluster: Cluster, facts: Facts) -> Iterator[tuple[str, Columns]]:
+    state, placement = facts.state, facts.placement
+    # Without the whole list of profiles, a node that seems to have none may have one.
+    stored = CpuPool.objects.as_of().filter(cluster=cluster).exclude(profile="")
+    earlier = {} if state.complete(kinds.PROFILES) else {row.node: row for row in stored}
+    for node in state.all(Node, kinds.NODES):
+        profiles = placement.profiles_of(node)
+        first = profiles[0] if profiles else None
+        columns: Columns = {
+            "node": node.name,
+            "profile": first.name if first else "",
+            "other_profiles": [profile.name for profile in profiles[1:]],
+            "cpus": {p: None if p in first.unreadable else first.cpus.get(p, "") for p in CPU_POOLS} if first else {},
+            "offers_shared": placement.offers_shared_cpus(node),
+            "capacity_millicpus": node.capacity_millicpus,
+            "allocatable_millicpus": node.allocatable_millicpus,
+            "slots": node.shared_cpu_slots,
+        }
+        if not first and (old := earlier.get(node.name)):
+            columns |= {name: getattr(old, name) for name in _FROM_PROFILES}
+        yield node.ref.key, columns
+
+
+def _write_loads(cluster: Cluster, facts: Facts) -> None:
+    state, changed = facts.state, []
+    devices = cpu_devices(facts.inventory) if state.complete(kinds.SLICES, kinds.CLAIMS) else None
+    for row in CpuPool.objects.as_of().filter(cluster=cluster):
+        columns: Columns = {}
+        if state.complete(kinds.PODS):
+            load = facts.placement.loads.get(row.node) or Load()
+            requested = {qos: load.millicpus[qos] for qos in QOS_CLASSES}
+            columns = {
+                "requested_millicpus": requested,
+                "exclusive_taken": load.exclusive_cpus,
+                "slots_used": load.slots,
+            }
+        if devices is not None:
+            columns["dra_devices"] = [
+                {"driver": driver, "devices": tally["devices"], "allocated": tally["allocated"]}
+                for driver, tally in sorted(devices.get(row.node, {}).items())
+            ]
+        if any(getattr(row, name) != value for name, value in columns.items()):
+            vars(row).update(columns)
+            changed.append(row)
+    # An upsert on the id, because `bulk_update` takes seconds for a few thousand rows.
+    CpuPool.objects.bulk_create(changed, BATCH, update_conflicts=True, update_fields=_LOAD, unique_fields=["id"])
+
+
+def _pods(facts: Facts) -> Iterator[tuple[str, Columns]]:
+    for pod in facts.placement.sharing:
+        if not (isinstance(pod, Pod) and pod.shared_cpus):
+            continue
+        # Admission checks once, so what it would refuse today does not stop a pod that it has annotated.
+        admitted = {container.name for container in pod.shared_cpus.containers if container.annotated and pod.uid}
+        obstacles = [
+            obstacle
+            for obstacle in facts.placement.obstacles(pod)
+            if obstacle.container not in admitted or obstacle.cause not in (Cause.NAMESPACE, Cause.COUNT)
+        ]
+        containers = []
+        for container in pod.shared_cpus.containers:
+            reasons = [
+                {"cause": o.cause.value, "message": o.sentence} for o in obstacles if o.container == container.name
+            ]
+            if not container.millicpus and not reasons:
+                reasons.append({"cause": "no-cpus", "message": f"No container called {container.name} has CPUs."})
+            if not pod.node and not reasons:
+                reasons.append({"cause": "unscheduled", "message": "The pod is not on a node yet."})
+            facets = {name: getattr(container, name) for name in ("name", "init", "asks", "forged")}
+            containers.append(
+                facets | {"cpus": container.millicpus / 1000, "effective": not reasons, "reasons": reasons}
+            )
+        yield (
+            pod.ref.key,
+            {
+                **{name: getattr(pod, name) for name in ("namespace", "name", "node", "qos")},
+                "owner": facts.top_owner(pod).as_json(),
+                "asks": any(container["asks"] for container in containers),
+                "forged": any(container["forged"] for container in containers),
+                "effective": all(container["effective"] for container in containers),
+                "containers": containers,
+            },
+        )

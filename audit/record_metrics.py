@@ -1,0 +1,100 @@
+"""A scan's part in the metrics: what its sources said, and the gauges that it can count for itself."""
+
+from collections import Counter
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+
+from django.db.models import Count
+
+from audit.facts import ControllerMetrics
+from audit.findings import Severity
+from audit.models import Finding
+from claims import kinds
+from claims.metric_history import load_tallies, thin_points, write_points
+from claims.metrics import CLAIMS_KEYS, Feed, Metric, Point, Step, Values
+from claims.models import Cluster, SharedCpuPod
+from claims.objects import Claim, Slice
+from claims.refs import Ref
+from claims.sources.prometheus import LONGEST_STEP
+from claims.state import ClusterState
+
+
+class MetricUpdate:
+    """Nothing is stored until `write`, which belongs in the transaction that publishes the scan."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self._tallies = load_tallies(cluster)
+        self._points: dict[Feed, list[Point]] = {}
+        self._answered: list[Feed] = []
+        self.whole = True
+        if cluster.last_failure:
+            self._tallies[Feed.SCRAPE].miss()
+            self._tallies[Feed.SNAPSHOT].miss()
+
+    def read_until(self, feed: Feed) -> datetime | None:
+        return self._tallies[feed].last.get(Metric.CREATES)
+
+    def add(self, feed: Feed, steps: Iterable[Step]) -> None:
+        tally, points = self._tallies[feed], self._points.setdefault(feed, [])
+        from_prometheus, answered = feed is Feed.PROMETHEUS, False
+        patience = 2 * LONGEST_STEP if from_prometheus else self._cluster.stale_after
+        for step in steps:
+            points += tally.advance(step, patience, finds_instances=from_prometheus)
+            answered = bool(step.readings)
+        if answered:
+            self._answered.append(feed)
+
+    def compare_with(self, state: ClusterState) -> ControllerMetrics | None:
+        """What the rules may judge."""
+        for feed in self._points:
+            self._tallies[feed].compare(claim_counts(state) if feed in self._answered else None)
+        tallies = [self._tallies[feed] for feed in self._answered]
+        # Followers count nothing, so that theirs stays at 0 is no news.
+        from_leader = any(tally.gauge is not None or any(tally.totals.values()) for tally in tallies)
+        cluster = Ref("", "Cluster", "", self._cluster.slug)
+        return ControllerMetrics(cluster, tallies, self.whole and from_leader) if tallies else None
+
+    def count(self, time: datetime, gauges: dict[Metric, Values | None]) -> None:
+        patience: timedelta | None = self._cluster.stale_after if self._cluster.is_live else None
+        points = self._points.setdefault(Feed.SNAPSHOT, [])
+        for metric, values in gauges.items():
+            points += self._tallies[Feed.SNAPSHOT].point(metric, time, values, patience)
+
+    def write(self, state: ClusterState) -> None:
+        """After the scan's findings and pods are written."""
+        published = {Metric.SHARED_PODS: self._shared_pods(state), Metric.FINDINGS: self._open_findings()}
+        self.count(
+            state.taken_at, {Metric.CLAIMS: claim_counts(state), Metric.DEVICES: device_counts(state)} | published
+        )
+        for feed, points in self._points.items():
+            write_points(self._cluster, feed, self._tallies[feed], points)
+        thin_points(self._cluster, state.taken_at)
+
+    def _shared_pods(self, state: ClusterState) -> Values | None:
+        if not (state.complete(kinds.PODS) and state.knows_cpus):
+            return None
+        rows = SharedCpuPod.objects.as_of().filter(cluster=self._cluster)
+        counts = dict(rows.values_list("effective").annotate(Count("pk")))
+        return {"true": counts.get(True, 0), "false": counts.get(False, 0)}
+
+    def _open_findings(self) -> Values:
+        counts = dict(
+            Finding.objects.open().filter(cluster=self._cluster).values_list("severity").annotate(Count("pk"))
+        )
+        return {severity.value: counts.get(severity, 0) for severity in Severity}
+
+
+def claim_counts(state: ClusterState) -> Values | None:
+    if not state.complete(kinds.CLAIMS):
+        return None
+    counts = Counter(f"{claim.admin_access},{claim.allocated}".lower() for claim in state.all(Claim, kinds.CLAIMS))
+    return {key: counts[key] for key in CLAIMS_KEYS}
+
+
+def device_counts(state: ClusterState) -> Values | None:
+    if not state.complete(kinds.CLAIMS):
+        return None
+    held = {device.id for claim in state.all(Claim, kinds.CLAIMS) for device in claim.devices}
+    counts = Counter(device.driver for device in held)
+    return {driver: counts[driver] for driver in {*counts, *(piece.driver for piece in state.all(Slice, kinds.SLICES))}}

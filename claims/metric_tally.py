@@ -1,0 +1,129 @@
+"""Turns the readings of replicas that restart and go missing into one counter that only rises, and one gauge.
+
+A tally is stored as JSON between scans. Add a field with a default; never rename or remove one.
+"""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from claims.metrics import CLAIMS_KEYS, CREATES_KEYS, Metric, Point, Reading, Step, Values
+
+RECENT = timedelta(hours=1)
+COMPARISONS = 3
+
+_MOST_PROCESSES = 32
+_START_JITTER = 5  # seconds: a start time is worked out from the boot time, which drifts
+_CLOCK_SKEW = timedelta(minutes=5)
+
+
+class Process(msgspec.Struct):
+    instance: str
+    started: float | None
+    creates: Values
+
+    def gave(self, reading: Reading) -> bool:
+        return self.instance == reading.instance and abs((self.started or 0) - (reading.started or 0)) < _START_JITTER
+
+
+class Failures(msgspec.Struct):
+    """A rise of the failure counter, some time between `after` and `time`."""
+
+    after: datetime
+    time: datetime
+    amounts: Values
+
+
+class Comparison(msgspec.Struct):
+    gauge: Values
+    collected: Values
+
+
+class Tally(msgspec.Struct):
+    last: dict[Metric, datetime] = {}
+    missed: set[Metric] = set()
+    processes: list[Process] = []  # the last seen first
+    totals: Values = {}
+    gauge: Values | None = None
+    failures: list[Failures] = []
+    comparisons: list[Comparison] = []  # of the last scans running
+
+    def miss(self) -> None:
+        self.missed.update(self.last)
+
+    def point(
+        self, metric: Metric, time: datetime, values: Values | None, patience: timedelta | None
+    ) -> Iterator[Point]:
+        """Nothing for a missed moment. The next point then follows a gap, as does one that comes too late."""
+        if values is None:
+            self.missed.add(metric)
+            return
+        silence = time - self.last.get(metric, time)
+        broken = metric in self.missed or (patience is not None and silence > patience)
+        self.missed.discard(metric)
+        self.last[metric] = time
+        yield Point(metric, time, dict(values), silence.total_seconds() if broken else 0)
+
+    def advance(self, step: Step, patience: timedelta, *, finds_instances: bool = False) -> list[Point]:
+        """With `finds_instances`, the source itself notices new replicas, so all that one has counted is new."""
+        gauges = [reading.claims for reading in step.readings if reading.claims is not None]
+        # Only the leader has figures, so two that answer are the same process.
+        self.gauge = {key: max(gauge[key] for gauge in gauges) for key in CLAIMS_KEYS} if gauges else None
+        points = list(self.point(Metric.CLAIMS, step.time, self.gauge, patience))
+        if not step.readings:
+            self.missed.add(Metric.CREATES)
+            return points
+        if Metric.CREATES not in self.last:
+            points += self._begin(step)
+        return points + self._count(step, patience, finds_instances and Metric.CREATES not in self.missed)
+
+    def _begin(self, step: Step) -> list[Point]:
+        """What was counted before the first reading is no rise, unless the process is known to be young."""
+        self.totals = dict.fromkeys(CREATES_KEYS, 0.0)
+        self.missed.discard(Metric.CREATES)
+        starts = []
+        for reading in _distinct(step.readings):
+            age = step.time.timestamp() - (reading.started or 0)
+            if any(reading.creates.values()) and 0 < age < RECENT.total_seconds():
+                starts.append(datetime.fromtimestamp(reading.started or 0, UTC))
+                self.processes.append(Process(reading.instance, reading.started, {}))
+            else:
+                self.processes.append(Process(reading.instance, reading.started, reading.creates))
+                self.totals = {key: self.totals[key] + reading.creates[key] for key in CREATES_KEYS}
+        return list(self.point(Metric.CREATES, min(starts), self.totals, None)) if starts else []
+
+    def _count(self, step: Step, patience: timedelta, all_new: bool) -> list[Point]:
+        before = self.last.get(Metric.CREATES, step.time)
+        rises = [self._rise(reading, before, all_new) for reading in _distinct(step.readings)]
+        rise = {key: sum(part.get(key, 0) for part in rises) for key in CREATES_KEYS}
+        self.totals = {key: self.totals[key] + rise[key] for key in CREATES_KEYS}
+        (point,) = self.point(Metric.CREATES, step.time, self.totals, patience)
+        self.failures = [failures for failures in self.failures if failures.time > step.time - RECENT]
+        # Across a long gap, it cannot be said that the rise was recent.
+        amounts = {key: amount for key, amount in rise.items() if amount and key.endswith("failure")}
+        if amounts and point.gap <= RECENT.total_seconds():
+            self.failures.append(Failures(before, step.time, amounts))
+        return [point]
+
+    def _rise(self, reading: Reading, before: datetime, all_new: bool) -> Values:
+        known = next((process for process in self.processes if process.gave(reading)), None)
+        others = [process for process in self.processes if process is not known]
+        self.processes = [Process(reading.instance, reading.started, reading.creates), *others][:_MOST_PROCESSES]
+        if known:
+            rise = {key: value - known.creates.get(key, 0) for key, value in reading.creates.items()}
+            return reading.creates if min(rise.values()) < 0 else rise
+        # Otherwise it is an old replica that is seen for the first time, as behind a load balancer.
+        restarted = (reading.started or 0) > (before - _CLOCK_SKEW).timestamp()
+        return reading.creates if restarted or all_new else {}
+
+    def compare(self, collected: Values | None) -> None:
+        """Once a scan. One that lacks either figure breaks the run."""
+        latest = [Comparison(self.gauge, collected)] if self.gauge is not None and collected is not None else []
+        self.comparisons = (self.comparisons + latest)[-COMPARISONS:] if latest else []
+
+
+def _distinct(readings: list[Reading]) -> list[Reading]:
+    """Two addresses may lead to one process."""
+    unique = {(reading.started or reading.instance, *reading.creates.values()): reading for reading in readings}
+    return list(unique.values())

@@ -1,0 +1,65 @@
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+
+from claims import kinds
+from claims.fields import AnyJSONField, AnyTextField
+from claims.models.snapshots import Versioned, VersionQuerySet
+from claims.refs import Ref
+
+
+class SharedCpuPodQuerySet(VersionQuerySet["SharedCpuPod"]):
+    pass
+
+
+class SharedCpuPod(Versioned):
+    """An unfinished pod that asks for shared CPUs, or is annotated for them."""
+
+    namespace = AnyTextField()
+    name = AnyTextField()
+    node = AnyTextField(blank=True)
+    owner = AnyJSONField(help_text="the object that its findings are on")
+    qos = AnyTextField()
+    asks = models.BooleanField()
+    forged = models.BooleanField()
+    effective = models.BooleanField(help_text="each of its containers that should have the shared CPUs has them")
+    containers = AnyJSONField()
+
+    objects = SharedCpuPodQuerySet.as_manager()
+
+    class Meta(Versioned.Meta):
+        indexes = [*Versioned.Meta.indexes, models.Index(fields=["cluster", "node"], name="sharedcpupod_by_node")]
+
+    @property
+    def ref(self) -> Ref:
+        return Ref("", kinds.PODS.name, self.namespace, self.name)
+
+    @property
+    def owner_ref(self) -> Ref:
+        return Ref.from_json(self.owner)
+
+
+class CpuPoolQuerySet(VersionQuerySet["CpuPool"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        """A team sees the nodes on which its pods ask for shared CPUs."""
+        pods = SharedCpuPod.objects.as_of().filter(cluster=OuterRef("cluster"), node=OuterRef("node"))
+        return Q(Exists(pods.filter(namespace__in=namespaces)))
+
+
+class CpuPool(Versioned):
+    """One node's pools."""
+
+    node = AnyTextField()
+    profile = AnyTextField(blank=True, help_text="the first by name of those that select it")
+    other_profiles = AnyJSONField()
+    cpus = models.JSONField(help_text="a canonical cpuset for each pool; null where it does not parse")
+    offers_shared = models.BooleanField(null=True)
+    capacity_millicpus = models.PositiveIntegerField()
+    allocatable_millicpus = models.PositiveIntegerField()
+    slots = models.PositiveIntegerField()
+    # Load changes with every scan, so it makes no version: the open row has the last scan's, or null if unknown.
+    requested_millicpus = models.JSONField(null=True, help_text="by QoS class")
+    exclusive_taken = models.BigIntegerField(null=True)
+    slots_used = models.BigIntegerField(null=True)
+    dra_devices = AnyJSONField(null=True)
+
+    objects = CpuPoolQuerySet.as_manager()

@@ -1,0 +1,98 @@
+"""Reads the controller's metrics from a Prometheus server, as the scrapes that it made."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
+
+import msgspec
+
+from claims.errors import InputError
+from claims.metrics import QUEUE, QUEUE_NAME, SERIES_NAMES, START_TIME, Reading, Sample, Step
+from claims.sources.endpoint import Credentials, fetch
+from claims.sources.failures import RequestFailed
+from claims.sources.text_files import read_text
+
+BACK_FILL = timedelta(days=30)
+LONGEST_STEP = timedelta(minutes=5)  # 30 days of these stay within Prometheus' 11,000 points
+_IN_DETAIL = timedelta(hours=1)
+_DETAILED_STEPS = 720
+# Set by servers that gather from a pair of Prometheus replicas, each of which has every series.
+_REPLICA_LABELS = ("replica", "prometheus_replica", "prometheus")
+
+
+class _Series(msgspec.Struct):
+    metric: dict[str, str]
+    values: list[tuple[float, float]]
+
+
+class _Data(msgspec.Struct):
+    result: list[_Series]
+
+
+class _Answer(msgspec.Struct):
+    data: _Data
+
+
+class Prometheus:
+    def __init__(self, url: str, token_file: str = "", ca_file: str = "", selector: str = "") -> None:
+        self._url, self._token_file, self._ca_file = url.rstrip("/"), token_file, ca_file
+        claims = f'{{__name__=~"{"|".join(SERIES_NAMES)}",{selector}}} or {QUEUE}{{name="{QUEUE_NAME}",{selector}}}'
+        self._query = f"{claims} or ({START_TIME}{{{selector}}} and on(job, instance) ({claims}))"
+
+    def steps(self, after: datetime | None, until: datetime) -> list[Step]:
+        """In order, ending exactly at `until`. Raises `RequestFailed`."""
+        after, recent = max(after or until - BACK_FILL, until - BACK_FILL), until - _IN_DETAIL
+        older = list(self._range(after, recent, int(LONGEST_STEP.total_seconds()))) if after < recent else []
+        after = max(after, recent)
+        return [*older, *self._range(after, until, math.ceil((until - after).total_seconds() / _DETAILED_STEPS) or 1)]
+
+    def _range(self, after: datetime, until: datetime, seconds: int) -> Iterator[Step]:
+        number = max(math.ceil((until - after).total_seconds() / seconds), 1)
+        start = until.timestamp() - (number - 1) * seconds
+        samples: dict[int, dict[str, list[Sample]]] = defaultdict(lambda: defaultdict(list))
+        for series in self._ask(start, until.timestamp(), seconds):
+            labels = series.metric
+            instance = f"{labels.get('job')}/{labels.get('instance')}"
+            for time, value in series.values:
+                samples[round((time - start) / seconds)][instance].append(Sample(labels["__name__"], labels, value))
+        for index in range(number):
+            readings = [Reading.of(instance, _once_each(some)) for instance, some in samples.pop(index, {}).items()]
+            yield Step(until.astimezone(UTC) - timedelta(seconds=(number - 1 - index) * seconds), readings)
+
+    def _ask(self, start: float, end: float, seconds: int) -> list[_Series]:
+        # A little past the end, which Prometheus rounds to milliseconds.
+        query = urlencode({"query": self._query, "start": f"{start:.3f}", "end": f"{end + 0.01:.3f}", "step": seconds})
+        body = fetch(
+            f"{self._url}/api/v1/query_range?{query}",
+            self._credentials(),
+            only_ca=self._ca_file,
+            accept="application/json",
+        )
+        try:
+            result = msgspec.json.decode(body, type=_Answer, strict=False).data.result
+        except msgspec.DecodeError:
+            raise RequestFailed("the answer is not from Prometheus' query API; give the server's base URL") from None
+        if len({series.metric.get("cluster") for series in result}) > 1:
+            raise RequestFailed(
+                "it holds several clusters; name this one with --prometheus-selector 'cluster=\"NAME\"'"
+            )
+        return [series for series in result if "__name__" in series.metric]
+
+    def _credentials(self) -> Credentials:
+        """Read each time: a projected token changes every hour."""
+        if not self._token_file:
+            return Credentials()
+        try:
+            return Credentials([("Authorization", f"Bearer {read_text(self._token_file).strip()}")])
+        except InputError as error:
+            raise RequestFailed(f"cannot read the token: {error}") from None
+
+
+def _once_each(samples: list[Sample]) -> list[Sample]:
+    unique = {
+        frozenset(item for item in sample.labels.items() if item[0] not in _REPLICA_LABELS): sample
+        for sample in sorted(samples, key=lambda sample: sample.value)
+    }
+    return list(unique.values())

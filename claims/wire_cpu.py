@@ -1,0 +1,96 @@
+"""What objects say of CPUs, as Kubernetes and OpenShift spell it. An object is read with these after `wire`."""
+
+from typing import Any
+
+from msgspec import UNSET, UnsetType, field
+
+from claims.objects import SHARED_CPUS_NAMESPACE_ANNOTATION, SHARED_CPUS_RESOURCE
+from claims.wire import Condition, Wire
+
+Quantity = str | int | float | UnsetType
+
+
+class Amounts(Wire, frozen=True):
+    cpu: Quantity = UNSET
+    memory: Quantity = UNSET
+    slots: Quantity = field(default=UNSET, name=SHARED_CPUS_RESOURCE)
+
+
+class Resources(Wire, frozen=True):
+    requests: Amounts = Amounts()
+    limits: Amounts = Amounts()
+
+
+class Container(Wire, frozen=True):
+    name: str = ""
+    resources: Resources = Resources()
+    restart_policy: str = ""
+
+
+class PodSpec(Wire, frozen=True):
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: Amounts = Amounts()
+    runtime_class_name: str = ""
+
+
+class PodMeta(Wire, frozen=True):
+    annotations: dict[Any, Any] = {}  # the keys that matter hold a container's name, so they cannot be declared
+
+
+class Pod(Wire, frozen=True):
+    metadata: PodMeta = PodMeta()
+    spec: PodSpec = PodSpec()
+
+
+class PodMakerSpec(Wire, frozen=True):
+    template: Pod = Pod()
+    job_template: "Workload | None" = None
+    replicas: Any = 1
+
+
+class WorkloadStatus(Wire, frozen=True):
+    conditions: tuple[Condition, ...] = ()
+
+
+class Workload(Wire, frozen=True):
+    spec: PodMakerSpec = PodMakerSpec()
+    status: WorkloadStatus = WorkloadStatus()
+
+
+class NodeStatus(Wire, frozen=True):
+    capacity: Amounts = Amounts()
+    allocatable: Amounts = Amounts()
+
+
+class Node(Wire, frozen=True):
+    status: NodeStatus = NodeStatus()
+
+
+class Annotations(Wire, frozen=True):
+    shared_cpus_allowed: Any = field(default=UNSET, name=SHARED_CPUS_NAMESPACE_ANNOTATION)
+    dra_managed: Any = field(default="", name="performance.openshift.io/dra-resource-management")
+
+
+class Meta(Wire, frozen=True):
+    annotations: Annotations = Annotations()
+
+
+class Namespace(Wire, frozen=True):
+    metadata: Meta = Meta()
+
+
+class WorkloadHints(Wire, frozen=True):
+    mixed_cpus: bool = False
+
+
+class ProfileSpec(Wire, frozen=True):
+    cpu: dict[str, Any] = {}
+    node_selector: dict[str, str | None] | None = None
+    workload_hints: WorkloadHints = WorkloadHints()
+
+
+class Profile(Wire, frozen=True):
+    metadata: Meta = Meta()
+    spec: ProfileSpec = ProfileSpec()

@@ -1,0 +1,110 @@
+"""The routes on CPU pools, and the shapes of their answers."""
+
+from datetime import datetime
+from typing import Any
+
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers as s
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from claims import models
+from portal import cpu_queries, filters, queries
+from portal.api import pagination
+from portal.api.shapes import OfScan, Reference, Shape, texts
+from portal.api.views import Route, scan_summary
+
+
+def _cpuset() -> s.CharField:
+    return s.CharField(allow_blank=True, allow_null=True, help_text="Null without a profile, or if it does not parse.")
+
+
+class Reason(Shape):
+    cause = s.CharField()
+    message = s.CharField()
+
+
+class SharingContainer(Shape):
+    name = s.CharField()
+    init = s.BooleanField()
+    asks = s.BooleanField()
+    forged = s.BooleanField(help_text="It is annotated by hand.")
+    cpus = s.FloatField()
+    effective = s.BooleanField()
+    reasons = Reason(many=True)
+
+
+class SharedCpuPod(Reference):
+    node = s.CharField(allow_null=True)
+    owner = Reference()
+    qos = s.CharField()
+    asks = s.BooleanField()
+    forged = s.BooleanField()
+    effective = s.BooleanField(help_text="Every one of `containers` runs on the shared CPUs.")
+    containers = SharingContainer(many=True)
+
+
+class CpuDevices(Shape):
+    driver = s.CharField()
+    devices = s.IntegerField()
+    allocated = s.IntegerField()
+
+
+class CpuPool(Shape):
+    node = s.CharField()
+    profile = s.CharField(allow_null=True)
+    other_profiles = texts(help_text="Those that select the node as well.")
+    reserved, isolated, shared, offlined, ovs_dpdk = (_cpuset() for _ in range(5))
+    offers_shared_cpus = s.BooleanField(allow_null=True)
+    capacity = s.FloatField(allow_null=True)
+    allocatable = s.FloatField(allow_null=True)
+    requested = s.DictField(child=s.FloatField(), allow_null=True, help_text="CPUs, by QoS class.")
+    exclusive_taken = s.IntegerField(allow_null=True)
+    exclusive_free = s.IntegerField(allow_null=True)
+    slots = s.IntegerField()
+    slots_used = s.IntegerField(allow_null=True)
+    dra_devices = CpuDevices(many=True, allow_null=True)
+    sources = s.DictField(child=s.CharField(), help_text="For each figure, where it comes from.")
+    shared_pods = SharedCpuPod(many=True, help_text="Every unfinished pod that asks, effective or not.")
+
+
+class CpuPoolPage(OfScan):
+    results = CpuPool(many=True)
+
+
+class SharedCpuPodPage(OfScan):
+    results = SharedCpuPod(many=True)
+
+
+class _AsOf(Route):
+    def answer_as_of(self, items: list[dict[str, Any]], at: datetime | None) -> Response:
+        return self.answer(
+            scan_summary(queries.scan_at(self.user, self.cluster, at)) | self.get_paginated_response(items).data
+        )
+
+
+class CpuPools(_AsOf):
+    queryset = models.CpuPool.objects.none()
+    serializer_class = CpuPoolPage
+    filterset_class = filters.CpuPoolFilter
+    pagination_class = pagination.ByNode
+
+    @extend_schema(filters=True, parameters=pagination.PARAMETERS)
+    def show(self, request: Request, slug: str) -> Response:
+        """Each node's CPU pools, what its pods take of them, and the pods that ask for the shared one."""
+        cluster, at = self.cluster, self.asked("at")
+        rows = self.page_of(self.filter_queryset(cpu_queries.pools(self.user, cluster, at)))
+        return self.answer_as_of(cpu_queries.pools_json(self.user, cluster, rows, at), at)
+
+
+class SharedCpuPods(_AsOf):
+    queryset = models.SharedCpuPod.objects.none()
+    serializer_class = SharedCpuPodPage
+    filterset_class = filters.SharedCpuPodFilter
+
+    @extend_schema(filters=True, parameters=pagination.PARAMETERS)
+    def show(self, request: Request, slug: str) -> Response:
+        """The unfinished pods that ask for shared CPUs or are annotated for them, on a node or not."""
+        at = self.asked("at")
+        pods = self.page_of(self.filter_queryset(cpu_queries.shared_pods(self.user, self.cluster, at)))
+        return self.answer_as_of(list(map(cpu_queries.shared_pod_json, pods)), at)

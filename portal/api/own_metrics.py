@@ -1,0 +1,83 @@
+"""Claimwatch's own /metrics, for Prometheus. It holds what the caller's token may see."""
+
+from collections.abc import Iterator
+from typing import Any, cast
+
+from django.db.models import Count
+from django.http import HttpResponse
+from django.utils import timezone
+from prometheus_client import generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from rest_framework.request import Request
+from rest_framework.views import APIView
+
+from audit.models import Finding
+from claims.models import Cluster, MetricSource, Watch
+from portal import queries
+from portal.models import User
+
+_OF_CLUSTER = {
+    "last_scan_age_seconds": "Since the moment that the last scan describes.",
+    "last_scan_duration_seconds": "How long the last scan took.",
+    "last_scan_complete": "1 if the last scan saw every kind whole.",
+    "scan_failing": "1 if the latest attempt to scan failed.",
+    "scan_interval_seconds": "The time between scans, for a cluster that is scanned.",
+    "watcher_up": "1 while a watcher is following a cluster that is scanned.",
+}
+
+
+def _figures(cluster: Cluster, watch: Watch | None) -> Iterator[tuple[str, float]]:
+    if scan := cluster.last_scan:
+        yield "last_scan_age_seconds", (timezone.now() - scan.taken_at).total_seconds()
+        yield "last_scan_duration_seconds", scan.seconds
+        yield "last_scan_complete", scan.complete
+    if cluster.is_live:
+        yield "scan_failing", bool(cluster.last_failure)
+        yield "scan_interval_seconds", cluster.interval
+        yield "watcher_up", bool(watch and watch.running)
+
+
+class _Collector:
+    def __init__(self, user: User) -> None:
+        self._user = user
+
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        findings = GaugeMetricFamily(
+            "claimwatch_open_findings", "Open findings.", labels=["cluster", "rule", "severity"]
+        )
+        counts = Finding.objects.visible_to(self._user).open().values_list("cluster__slug", "rule", "severity")
+        for *labels, number in counts.annotate(Count("pk")).order_by("cluster__slug", "rule", "severity"):
+            findings.add_metric(labels, number)
+        yield findings
+
+        gauges = {
+            name: GaugeMetricFamily(f"claimwatch_{name}", about, labels=["cluster"])
+            for name, about in _OF_CLUSTER.items()
+        }
+        for cluster in queries.clusters(self._user).select_related("watch"):
+            for name, value in _figures(cluster, getattr(cluster, "watch", None)):
+                gauges[name].add_metric([cluster.slug], float(value))
+        yield from gauges.values()
+
+        sources = GaugeMetricFamily(
+            "claimwatch_metric_source_failing",
+            "1 if the latest attempt to read it failed.",
+            labels=["cluster", "source", "url"],
+        )
+        for *labels, error in MetricSource.objects.visible_to(self._user).values_list(
+            "cluster__slug", "feed", "url", "error"
+        ):
+            sources.add_metric(labels, float(bool(error)))
+        yield sources
+
+
+class OwnMetrics(APIView):
+    schema = None
+
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """Prometheus asks for formats that only errors here would need a renderer for."""
+        return super().perform_content_negotiation(request, force=True)
+
+    def get(self, request: Request) -> HttpResponse:
+        text = generate_latest(_Collector(cast(User, request.user)))
+        return HttpResponse(text, content_type="text/plain; version=0.0.4; charset=utf-8")

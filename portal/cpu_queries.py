@@ -1,0 +1,80 @@
+"""What pages and routes read of CPU pools and the pods on the shared one."""
+
+from collections import defaultdict
+from datetime import datetime
+from typing import Any
+
+from django.db.models import QuerySet
+
+from claims import kinds
+from claims.cpusets import CpuSet
+from claims.kinds import Kind
+from claims.models import Cluster, CpuPool, ObjectVersion, SharedCpuPod
+from claims.pod_resources import QOS_CLASSES
+from claims.visibility import Reader
+
+
+def pools(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[CpuPool]:
+    return CpuPool.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+
+
+def shared_pods(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[SharedCpuPod]:
+    return SharedCpuPod.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+
+
+def _objects(user: Reader, cluster: Cluster, kind: Kind, at: datetime | None) -> QuerySet[ObjectVersion]:
+    return ObjectVersion.objects.visible_to(user).filter(cluster=cluster, kind=kind.name).as_of(at).order_by("name")
+
+
+def profiles(user: Reader, cluster: Cluster, at: datetime | None) -> QuerySet[ObjectVersion]:
+    return _objects(user, cluster, kinds.PROFILES, at)
+
+
+def allowed_namespaces(user: Reader, cluster: Cluster, at: datetime | None) -> QuerySet[ObjectVersion]:
+    return _objects(user, cluster, kinds.NAMESPACES, at).filter(body__allows_shared_cpus=True)
+
+
+def shared_pod_json(pod: SharedCpuPod) -> dict[str, Any]:
+    shown = {name: getattr(pod, name) for name in ("qos", "owner", "asks", "forged", "effective", "containers")}
+    return pod.ref.as_json() | shown | {"node": pod.node or None}
+
+
+def pools_json(user: Reader, cluster: Cluster, rows: list[CpuPool], at: datetime | None) -> list[dict[str, Any]]:
+    asking = shared_pods(user, cluster, at).filter(asks=True, node__in=[row.node for row in rows])
+    by_node = defaultdict(list)
+    for pod in asking.order_by("namespace", "name"):
+        by_node[pod.node].append(shared_pod_json(pod))
+    return [pool_json(row, current=at is None) | {"shared_pods": by_node[row.node]} for row in rows]
+
+
+def pool_json(row: CpuPool, *, current: bool) -> dict[str, Any]:
+    """Load is kept only for the last scan."""
+    requested = row.requested_millicpus if current else None
+    isolated = row.cpus.get("isolated")
+    taken = row.exclusive_taken if current and row.profile else None
+    figures: dict[str, dict[str, Any]] = {
+        f"PerformanceProfile {row.profile}": {
+            **{pool: row.cpus.get(pool) for pool in ("reserved", "isolated", "shared", "offlined")},
+            "ovs_dpdk": row.cpus.get("ovsDpdk"),
+        },
+        "Node status": {
+            "capacity": row.capacity_millicpus / 1000 or None,
+            "allocatable": row.allocatable_millicpus / 1000 if row.capacity_millicpus else None,
+            "slots": row.slots,
+        },
+        "Pod requests": {
+            "requested": requested and {qos: requested[qos] / 1000 for qos in QOS_CLASSES},
+            "exclusive_taken": taken,
+            "exclusive_free": None if taken is None or not isolated else max(len(CpuSet.parse(isolated)) - taken, 0),
+            "slots_used": row.slots_used if current else None,
+        },
+        "ResourceSlices and claims": {"dra_devices": row.dra_devices if current else None},
+    }
+    return {
+        "node": row.node,
+        "profile": row.profile or None,
+        "other_profiles": row.other_profiles,
+        "offers_shared_cpus": row.offers_shared,
+        **{name: value for some in figures.values() for name, value in some.items()},
+        "sources": {name: source for source, some in figures.items() for name in some if some[name] is not None},
+    }

@@ -1,0 +1,139 @@
+from collections import defaultdict
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Count, F, Q, QuerySet, Window
+from django.db.models.functions import Length, RowNumber
+from django.http import HttpResponse
+
+from audit.wording import cpus
+from claims import kinds
+from claims.cpusets import MOST_CPUS, CpuSet
+from claims.models import CpuPool
+from claims.objects import CPU_POOLS
+from portal import cpu_queries, queries
+from portal.cpu_strips import count_bar, pool_strip
+from portal.filters import NO_PROFILE, CpuPoolFilter, SharedCpuPodFilter
+from portal.views.visit import Visit, cluster_page
+
+_GROUPS_ON_A_PAGE = 8
+_NODES_OF_EACH_GROUP = 5
+_MOST_NAMESPACES = 100
+_ADMISSION_RULES = ("shared-cpu-not-guaranteed", "shared-cpu-request-count", "shared-cpu-namespace-not-allowed")
+_BY_NAME = (Length("node").asc(), F("node").asc())  # puts node-2 before node-10
+_BUSIEST_FIRST = (F("slots_used").desc(nulls_last=True), F("exclusive_taken").desc(nulls_last=True), *_BY_NAME)
+
+
+@cluster_page("cpus")
+def cpu_placement(visit: Visit) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    asked = CpuPoolFilter(visit.request.GET, CpuPool.objects.none())
+    asked_pods = SharedCpuPodFilter(visit.request.GET, cpu_queries.shared_pods(user, cluster).none())
+    if not (asked.is_valid() and asked_pods.is_valid()):
+        return visit.render("cpus", status=400, form=asked.form if asked.errors else asked_pods.form)
+    chosen = asked.form.cleaned_data
+    scan = queries.scan_at(user, cluster, at := chosen["at"])
+    all_nodes, all_pods = cpu_queries.pools(user, cluster, at), cpu_queries.shared_pods(user, cluster, at)
+    nodes, pods = asked.filter_queryset(all_nodes), asked_pods.filter_queryset(all_pods)
+    if chosen["profile"]:
+        pods = pods.filter(node__in=nodes.values("node"))
+    used = {row["profile"] for row in all_nodes.values("profile").distinct()}
+    profiles = list(cpu_queries.profiles(user, cluster, at).values_list("name", flat=True))
+    contested = {
+        name
+        for names in all_nodes.exclude(other_profiles=[]).values_list("other_profiles", flat=True)
+        for name in names
+    }
+    allowed = cpu_queries.allowed_namespaces(user, cluster, at)
+    return visit.render(
+        "cpus",
+        chosen=chosen | asked_pods.form.cleaned_data,
+        filtered=any(
+            value not in (None, "") for name, value in (chosen | asked_pods.form.cleaned_data).items() if name != "at"
+        ),
+        then=scan,
+        read_cpus=scan and kinds.PROFILES.name in scan.coverage,
+        saw_pods=scan and scan.coverage_of(kinds.PODS).complete,
+        saw_profiles=scan and scan.coverage_of(kinds.PROFILES).complete,
+        totals=all_pods.aggregate(
+            asking=Count("pk", filter=Q(asks=True)),
+            served=Count("pk", filter=Q(asks=True, effective=True)),
+            by_hand=Count("pk", filter=Q(forged=True)),
+        )
+        | all_nodes.aggregate(nodes=Count("pk"), offering=Count("pk", filter=Q(offers_shared=True))),
+        profiles=sorted(filter(None, used)),
+        refused=queries.findings(user)
+        .open()
+        .filter(cluster=cluster, rule__in=_ADMISSION_RULES)
+        .values("object_key")
+        .distinct()
+        .count(),
+        admission_rules=",".join(_ADMISSION_RULES),
+        without_profile="" in used,
+        idle_profiles=[name for name in profiles if name not in used | contested],
+        uses_feature=bool(profiles or used - {""}),
+        pods=visit.page(pods.order_by("effective", "-forged", "namespace", "name"), "pods", size=20),
+        allowed=allowed.values_list("name", flat=True)[:_MOST_NAMESPACES],
+        allowed_count=allowed.count(),
+        **_node_groups(visit, nodes, at),
+    )
+
+
+def _node_groups(visit: Visit, nodes: QuerySet[CpuPool], at: datetime | None) -> dict[str, Any]:
+    """Each profile with its busiest few nodes, or one profile with all of them."""
+    sizes = dict(nodes.values_list("profile").annotate(Count("pk")))
+    order = _BY_NAME if at else _BUSIEST_FIRST
+    shown: Iterable[CpuPool]
+    if len(sizes) == 1:
+        shown = page = visit.page(nodes.order_by(*order), size=20)
+        names = list(sizes)
+    else:
+        page = visit.page(sorted(sizes, key=lambda name: (not name, name)), size=_GROUPS_ON_A_PAGE)
+        names = list(page)
+        place = Window(RowNumber(), partition_by=F("profile"), order_by=order)
+        shown = (
+            nodes.filter(profile__in=names)
+            .annotate(place=place)
+            .filter(place__lte=_NODES_OF_EACH_GROUP)
+            .order_by("place")
+        )
+    by_profile = defaultdict(list)
+    for row in shown:
+        by_profile[row.profile].append(row)
+    groups = [
+        {
+            "name": name,
+            "filter": name or NO_PROFILE,
+            "size": sizes[name],
+            "more": len(sizes) > 1 and sizes[name] > len(by_profile[name]),
+            "legend": _legend(by_profile[name][0]),
+            "nodes": [_node(row, current=at is None) for row in by_profile[name]],
+        }
+        for name in names
+    ]
+    return {"page": page, "groups": groups}
+
+
+def _legend(row: CpuPool) -> list[dict[str, Any]]:
+    return [
+        {
+            "pool": pool,
+            "cpus": cpuset,
+            "size": len(CpuSet.parse(cpuset or "")),
+            "off": pool == "shared" and not row.offers_shared,
+        }
+        for pool in CPU_POOLS
+        if (cpuset := row.cpus.get(pool, "")) != ""
+    ]
+
+
+def _node(row: CpuPool, *, current: bool) -> dict[str, Any]:
+    shown = cpu_queries.pool_json(row, current=current)
+    if row.profile:
+        online = min(row.capacity_millicpus // 1000, MOST_CPUS)
+        isolated = len(CpuSet.parse(shown["isolated"] or ""))
+        return shown | {"strip": pool_strip(tuple(row.cpus.items()), online), "exclusive": isolated}
+    bar = count_bar(row.capacity_millicpus, row.allocatable_millicpus, row.requested_millicpus if current else None)
+    amounts = {part: cpus(width) for part, _, width in bar}
+    return shown | {"bar": bar, "millicpus": row.capacity_millicpus, "amounts": amounts}

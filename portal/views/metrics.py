@@ -1,0 +1,94 @@
+from typing import Any
+
+from django.db.models import Max, Min, QuerySet
+from django.http import HttpResponse
+from django.urls import reverse
+
+from claims.metrics import Feed, Metric, Point
+from claims.models import MetricPoint
+from claims.sightings import Event
+from portal import charts, metric_queries, queries, timeline_queries
+from portal.metric_charts import metric_chart
+from portal.views.period import Period, period_of, with_chart
+from portal.views.visit import Visit, cluster_page
+
+_MOST_MARKS = 60
+_LABEL_CHANGES = {Event.LABEL_ADDED.value: charts.LABEL_ADDED, Event.LABEL_REMOVED.value: charts.LABEL_REMOVED}
+_FEEDS = {Feed.SCRAPE: "Scraped", Feed.PROMETHEUS: "Prometheus", Feed.SNAPSHOT: "Scans"}
+_TITLES = {
+    Metric.CREATES: "Claims made from templates",
+    Metric.CLAIMS: "Claims",
+    Metric.DEVICES: "Devices in use",
+    Metric.SHARED_PODS: "Shared-CPU pods",
+    Metric.FINDINGS: "Open findings",
+}
+
+
+@with_chart
+@cluster_page("metrics")
+def metric_charts(visit: Visit) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    rows = metric_queries.point_rows(user, cluster)
+    extents = list(rows.values("metric", "feed").annotate(first=Min("time"), last=Max("time")))
+    period = period_of(visit, first=min((extent["first"] for extent in extents), default=None))
+    marks, newest = _label_changes(visit, period), {(e["metric"], e["feed"]): e["last"] for e in extents}
+    chosen = visit.param("source")
+    panels: dict[str, dict[str, Any]] = {}
+    for metric, title in _TITLES.items():
+        feeds = [feed for feed in Feed if (metric, feed) in newest]
+        # The one that was asked for, or else the most direct of those with the latest news.
+        feed = max(feeds, key=lambda feed: (feed == chosen, newest[metric, feed]), default=None)
+        points = _around(rows.filter(metric=metric, feed=feed), metric, feed, period) if feed else []
+        in_range = any(period.since <= point.time <= period.until for point in points)
+        silent_after = cluster.stale_after if cluster.is_live else None
+        panels[metric.name.lower()] = {
+            "id": metric.value,
+            "title": title,
+            "source": feed and _FEEDS[feed],
+            "chart": metric_chart(points, marks, period.since, period.until, silent_after) if in_range else None,
+            "readings": len(points),
+            "last": next((point.values for point in reversed(points) if point.time <= period.until), {}),
+        }
+    creations = panels["creates"]["chart"] and panels["creates"]["readings"] > 1 and panels["creates"]["chart"].totals
+    claims = panels["claims"]["last"] if panels["claims"]["chart"] else None
+    return visit.render(
+        "metrics",
+        status=400 if period.error else 200,
+        period=period,
+        panels=panels,
+        creations=creations and _sums(creations, made="success", failed="failure"),
+        claims=claims
+        and {"all": round(sum(claims.values())), "admin": round(claims["true,true"] + claims["true,false"])},
+        failure_finding=queries.findings(user).open().filter(cluster=cluster, rule="claim-create-failures").first(),
+        feeds=[(feed, name) for feed, name in _FEEDS.items() if any(feed == of for _, of in newest)],
+        chosen=chosen,
+        sources=list(metric_queries.sources(user, cluster)),
+        marks_cut_short=len(marks) == _MOST_MARKS,
+    )
+
+
+def _sums(totals: dict[str, float], **statuses: str) -> dict[str, int]:
+    return {
+        name: round(sum(totals[key] for key in totals if key.endswith(status))) for name, status in statuses.items()
+    }
+
+
+def _around(rows: QuerySet[MetricPoint], metric: Metric, feed: Feed, period: Period) -> list[Point]:
+    """With one more at each end, from which the first and last lines are drawn."""
+    first = rows.filter(time__lt=period.since).aggregate(time=Max("time"))["time"] or period.since
+    last = rows.filter(time__gt=period.until).aggregate(time=Min("time"))["time"] or period.until
+    return metric_queries.points(rows.filter(time__range=(first, last)), metric, feed)
+
+
+def _label_changes(visit: Visit, period: Period) -> list[charts.Mark]:
+    events = timeline_queries.events(visit.user, visit.cluster).filter(
+        event__in=_LABEL_CHANGES, time__range=(period.since, period.until)
+    )
+    link = reverse("admin-namespaces", args=[visit.cluster.slug])
+    return [
+        charts.Mark(
+            series, "", event.time, None, [f"{series.name}: {event.name}", f"{event.time:%Y-%m-%d %H:%M} UTC"], link
+        )
+        for event in events.order_by("-time")[:_MOST_MARKS]
+        for series in [_LABEL_CHANGES[event.event]]
+    ]
