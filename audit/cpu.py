@@ -17,6 +17,8 @@ from claims.refs import Ref
 from claims.state import ClusterState, Coverage
 
 _RUNTIME_CLASS_PREFIX = "performance-"
+_EQUAL_LIMITS = "CPU and memory limits equal to the requests"
+NO_POOL_ON_NODE = "The pod's node has no shared pool."
 _CPU_DRIVER = re.compile(r"(^|\.)cpus?(\.|$)")
 
 
@@ -131,7 +133,11 @@ class Placement:
             yield Cause.QOS, _why_not_guaranteed(shared, qos)
         elif shared.pod_level and shared.not_guaranteed:
             without = listing(shared.not_guaranteed)
-            yield Cause.POD_LEVEL, f"Admission does not read pod-level resources, and refuses the pod for {without}."
+            yield (
+                Cause.POD_LEVEL,
+                f"Admission refuses the pod: it reads only containers' own resources, and "
+                f"the container {without} must have {_EQUAL_LIMITS}.",
+            )
         if not shared.runtime_class.startswith(_RUNTIME_CLASS_PREFIX):
             has = f"the runtime class {shared.runtime_class}" if shared.runtime_class else "no runtime class"
             yield Cause.RUNTIME_CLASS, f"The pod has {has}, and only performance-<profile> gives shared CPUs."
@@ -139,9 +145,13 @@ class Placement:
             yield Cause.FRACTION, f"The container {container.name} has {cpus(container.millicpus)} CPUs, a fraction."
         if isinstance(maker, Pod) and maker.node:
             if self.offers_shared_cpus(self._state.node(maker.node)) is False:
-                yield Cause.NO_POOL, "The pod's node has no shared pool."
+                yield Cause.NO_POOL, NO_POOL_ON_NODE
         elif self._no_node_offers:
             yield Cause.NO_POOL, "No node has a shared pool."
+        elif any(
+            shared.runtime_class == _RUNTIME_CLASS_PREFIX + p.name and not p.offers_shared_cpus for p in self.profiles
+        ):
+            yield Cause.NO_POOL, f"The runtime class {shared.runtime_class} leads only to nodes with no shared pool."
 
 
 def qos_of(maker: PodMaker) -> str:
@@ -150,16 +160,16 @@ def qos_of(maker: PodMaker) -> str:
 
 
 def _why_not_guaranteed(shared: SharedCpus, qos: str) -> str:
-    lack = "CPU and memory limits equal to the requests"
     if shared.not_guaranteed and not shared.pod_level:
-        return f"The pod is {qos}, which admission refuses: {listing(shared.not_guaranteed)} must have {lack}."
+        loose = listing(shared.not_guaranteed)
+        return f"The pod is {qos}, which admission refuses: the container {loose} must have {_EQUAL_LIMITS}."
     cause = (
         f"the init container {listing(shared.init_not_guaranteed)}"
         if shared.init_not_guaranteed and not shared.pod_level
         else "its pod-level resources"
     )
     outcome = "admission refuses it" if shared.not_guaranteed else "the request is admitted but ignored"
-    return f"The pod is {qos}, so {outcome}: {cause} must have {lack}."
+    return f"The pod is {qos}, so {outcome}: {cause} must have {_EQUAL_LIMITS}."
 
 
 def cpu_devices(inventory: Inventory) -> dict[str, dict[str, Counter[str]]]:

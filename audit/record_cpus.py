@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from django.db.models import Q
 
-from audit.cpu import Cause, Load, cpu_devices
+from audit.cpu import NO_POOL_ON_NODE, Cause, Load, Obstacle, cpu_devices
 from audit.facts import Facts
 from claims import kinds
 from claims.history import BATCH, Columns, write_versions
 from claims.models import Cluster, CpuPool, SharedCpuPod
-from claims.objects import CPU_POOLS, Node, Pod
+from claims.objects import CPU_POOLS, Node, Pod, SharingContainer
 from claims.pod_resources import QOS_CLASSES
 
 _FROM_PROFILES = ("profile", "other_profiles", "cpus", "offers_shared")
@@ -21,7 +21,10 @@ def write_cpus(cluster: Cluster, facts: Facts) -> int:
     if not state.knows_cpus:
         return 0
     written = 0
-    for model, seen, kind in ((CpuPool, _pools(cluster, facts), kinds.NODES), (SharedCpuPod, _pods(facts), kinds.PODS)):
+    for model, seen, kind in (
+        (CpuPool, _pools(cluster, facts), kinds.NODES),
+        (SharedCpuPod, _pods(cluster, facts), kinds.PODS),
+    ):
         written += write_versions(model, cluster, state.taken_at, seen, Q() if state.complete(kind) else Q(pk__in=[]))
     _write_loads(cluster, facts)
     return written
@@ -75,38 +78,39 @@ def _write_loads(cluster: Cluster, facts: Facts) -> None:
     CpuPool.objects.bulk_create(changed, BATCH, update_conflicts=True, update_fields=_LOAD, unique_fields=["id"])
 
 
-def _pods(facts: Facts) -> Iterator[tuple[str, Columns]]:
+def _pods(cluster: Cluster, facts: Facts) -> Iterator[tuple[str, Columns]]:
+    # As stored, so that a list that was refused leaves the last answer standing.
+    has_pool = dict(CpuPool.objects.as_of().filter(cluster=cluster).values_list("node", "offers_shared"))
     for pod in facts.placement.sharing:
-        if not (isinstance(pod, Pod) and pod.shared_cpus):
-            continue
-        # Admission checks once, so what it would refuse today does not stop a pod that it has annotated.
-        admitted = {container.name for container in pod.shared_cpus.containers if container.annotated and pod.uid}
-        obstacles = [
-            obstacle
-            for obstacle in facts.placement.obstacles(pod)
-            if obstacle.container not in admitted or obstacle.cause not in (Cause.NAMESPACE, Cause.COUNT)
-        ]
-        containers = []
-        for container in pod.shared_cpus.containers:
-            reasons = [
-                {"cause": o.cause.value, "message": o.sentence} for o in obstacles if o.container == container.name
-            ]
-            if not container.millicpus and not reasons:
-                reasons.append({"cause": "no-cpus", "message": f"No container called {container.name} has CPUs."})
-            if not pod.node and not reasons:
-                reasons.append({"cause": "unscheduled", "message": "The pod is not on a node yet."})
-            facets = {name: getattr(container, name) for name in ("name", "init", "asks", "forged")}
-            containers.append(
-                facets | {"cpus": container.millicpus / 1000, "effective": not reasons, "reasons": reasons}
-            )
-        yield (
-            pod.ref.key,
-            {
-                **{name: getattr(pod, name) for name in ("namespace", "name", "node", "qos")},
+        if isinstance(pod, Pod) and pod.shared_cpus:
+            obstacles = facts.placement.obstacles(pod)
+            containers = [_container(pod, one, obstacles, has_pool.get(pod.node)) for one in pod.shared_cpus.containers]
+            verdicts = {container["effective"] for container in containers}
+            columns = {name: getattr(pod, name) for name in ("namespace", "name", "node", "qos")} | {
                 "owner": facts.top_owner(pod).as_json(),
                 "asks": any(container["asks"] for container in containers),
                 "forged": any(container["forged"] for container in containers),
-                "effective": all(container["effective"] for container in containers),
+                "effective": next(worst for worst in (False, None, True) if worst in verdicts),
                 "containers": containers,
-            },
-        )
+            }
+            yield pod.ref.key, columns
+
+
+def _container(pod: Pod, container: SharingContainer, obstacles: list[Obstacle], has_pool: bool | None) -> Columns:
+    # Admission checks once, so what it would refuse today does not stop a pod that it has annotated.
+    passed = (Cause.NAMESPACE, Cause.COUNT) if container.annotated and pod.uid else ()
+    reasons = {cause.value: why for name, cause, why in obstacles if name == container.name and cause not in passed}
+    if has_pool is False:
+        reasons[Cause.NO_POOL.value] = NO_POOL_ON_NODE
+    if not reasons and not container.millicpus:
+        reasons["no-cpus"] = f"No container called {container.name} has CPUs."
+    if not reasons and not pod.node:
+        reasons["unscheduled"] = "The pod is not on a node yet."
+    effective = False if reasons else has_pool
+    if effective is None:
+        reasons["node-unknown"] = "Whether its node has a shared pool could not be seen."
+    return {name: getattr(container, name) for name in ("name", "init", "asks", "forged")} | {
+        "cpus": container.millicpus / 1000,
+        "effective": effective,
+        "reasons": [{"cause": cause, "message": why} for cause, why in reasons.items()],
+    }

@@ -41,7 +41,7 @@ class MetricUpdate:
         patience = 2 * LONGEST_STEP if from_prometheus else self._cluster.stale_after
         for step in steps:
             points += tally.advance(step, patience, finds_instances=from_prometheus)
-            answered = bool(step.readings)
+            answered = step.counts and Metric.CREATES not in tally.missed
         if answered:
             self._answered.append(feed)
 
@@ -50,10 +50,8 @@ class MetricUpdate:
         for feed in self._points:
             self._tallies[feed].compare(claim_counts(state) if feed in self._answered else None)
         tallies = [self._tallies[feed] for feed in self._answered]
-        # Followers count nothing, so that theirs stays at 0 is no news.
-        from_leader = any(tally.gauge is not None or any(tally.totals.values()) for tally in tallies)
         cluster = Ref("", "Cluster", "", self._cluster.slug)
-        return ControllerMetrics(cluster, tallies, self.whole and from_leader) if tallies else None
+        return ControllerMetrics(cluster, tallies, self.whole) if tallies else None
 
     def count(self, time: datetime, gauges: dict[Metric, Values | None]) -> None:
         patience: timedelta | None = self._cluster.stale_after if self._cluster.is_live else None
@@ -74,7 +72,7 @@ class MetricUpdate:
     def _shared_pods(self, state: ClusterState) -> Values | None:
         if not (state.complete(kinds.PODS) and state.knows_cpus):
             return None
-        rows = SharedCpuPod.objects.as_of().filter(cluster=self._cluster)
+        rows = SharedCpuPod.objects.as_of().filter(cluster=self._cluster, asks=True)
         counts = dict(rows.values_list("effective").annotate(Count("pk")))
         return {"true": counts.get(True, 0), "false": counts.get(False, 0)}
 

@@ -34,17 +34,24 @@ def decode(kind: Kind, source: Source, default_namespace: str = "default") -> ob
     common = _common(kind, item.metadata, default_namespace)
     fields = common | reader.reduce(item, common)
     if reader.cpu_shape:
-        cpu_item = _parse(source, reader.cpu_shape)
         try:
-            fields |= reader.reduce_cpu(cpu_item, fields)
+            fields |= reader.reduce_cpu(_parse(source, reader.cpu_shape), fields)
         except ValueError as error:
-            raise DecodeError(str(error)) from None
+            if kind is kinds.PROFILES:
+                fields["unreadable"] = {"spec": str(error)}
+            elif mentions_shared_cpus(source):  # elsewhere it may be a placeholder, and no rule depends on it
+                raise DecodeError(str(error)) from None
     if not item.metadata.name:
         # The server would give each such object a name of its own. Fingerprints hold this one.
         fields["name"] += digest(item, *filter(None, [fields.get("shared_cpus")]))[:5]
     if issubclass(reader.record, objects.Watched) and re.fullmatch(r"[0-9]{1,18}", str(item.metadata.resource_version)):
         fields["version"] = int(item.metadata.resource_version)
     return reader.record(**fields)
+
+
+def mentions_shared_cpus(source: Source, beside: str = "") -> bool:
+    text = repr(source if isinstance(source, dict) else bytes(source))
+    return beside in text and (objects.SHARED_CPUS_RESOURCE in text or objects.SHARED_CPUS_POD_ANNOTATION in text)
 
 
 def unknown_rbac_fields(source: Source) -> list[str]:

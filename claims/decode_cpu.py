@@ -14,11 +14,7 @@ _MOST = 10**9
 
 
 def pod(item: wire_cpu.Pod, known: Fields) -> Fields:
-    fields = _shared_cpus(item)
-    try:
-        totals = pod_resources.totals(item.spec)
-    except ValueError:
-        return fields  # a placeholder in a manifest that has nothing to do with shared CPUs
+    fields, totals = _shared_cpus(item), pod_resources.totals(item.spec)
     fields["qos"] = known["qos"] or totals.qos
     fields["millicpus"] = min(totals.millicpus, _MOST)
     fields["exclusive_cpus"] = min(totals.exclusive_cpus, _MOST)
@@ -51,7 +47,8 @@ def _shared_cpus(item: wire_cpu.Pod) -> Fields:
         need.name: objects.SharingContainer(
             name=need.name,
             init=need.init,
-            slots=min(-(-need.requests["slots"] // 1000), _MOST) if "slots" in need.requests else None,
+            slots=min(need.requests["slots"] // 1000, _MOST) if "slots" in need.requests else None,
+            unlimited=need.requests.get("slots") != need.limits.get("slots"),
             annotated=need.name in annotated,
             millicpus=min(need.requests.get("cpu", 0), _MOST),
         )

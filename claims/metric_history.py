@@ -35,6 +35,12 @@ def write_points(cluster: Cluster, feed: Feed, tally: Tally, points: Iterable[Po
     StoredTally.objects.update_or_create(cluster=cluster, feed=feed, defaults={"body": body})
 
 
+def change_source(cluster: Cluster, feed: Feed) -> None:
+    tally = load_tallies(cluster)[feed]
+    tally.change_source()
+    write_points(cluster, feed, tally, ())
+
+
 def _without_repeats(points: list[Point]) -> Iterator[Point]:
     """Prometheus is asked for finer steps than it scrapes at. The ends of each unbroken run are always kept."""
     kept = None

@@ -22,9 +22,17 @@ class Process(msgspec.Struct):
     instance: str
     started: float | None
     creates: Values
+    leads: bool = False
+
+    @classmethod
+    def of(cls, reading: Reading) -> "Process":
+        return cls(reading.instance, reading.started, reading.creates, reading.claims is not None)
 
     def gave(self, reading: Reading) -> bool:
-        return self.instance == reading.instance and abs((self.started or 0) - (reading.started or 0)) < _START_JITTER
+        """There is one leader, so its start time identifies it under any address or label."""
+        same_leader = self.leads and reading.claims is not None and self.started is not None
+        same_start = abs((self.started or 0) - (reading.started or 0)) < _START_JITTER
+        return same_start and (same_leader or self.instance == reading.instance)
 
 
 class Failures(msgspec.Struct):
@@ -52,6 +60,11 @@ class Tally(msgspec.Struct):
     def miss(self) -> None:
         self.missed.update(self.last)
 
+    def change_source(self) -> None:
+        """The counter goes on from where it is, and the next reading only says from where to count."""
+        self.miss()
+        self.processes, self.failures, self.comparisons = [], [], []
+
     def point(
         self, metric: Metric, time: datetime, values: Values | None, patience: timedelta | None
     ) -> Iterator[Point]:
@@ -71,7 +84,8 @@ class Tally(msgspec.Struct):
         # Only the leader has figures, so two that answer are the same process.
         self.gauge = {key: max(gauge[key] for gauge in gauges) for key in CLAIMS_KEYS} if gauges else None
         points = list(self.point(Metric.CLAIMS, step.time, self.gauge, patience))
-        if not step.readings:
+        # While a leader that has been seen is silent, what the others say is not the whole count.
+        if not step.readings or (not gauges and Metric.CLAIMS in self.last):
             self.missed.add(Metric.CREATES)
             return points
         if Metric.CREATES not in self.last:
@@ -87,9 +101,9 @@ class Tally(msgspec.Struct):
             age = step.time.timestamp() - (reading.started or 0)
             if any(reading.creates.values()) and 0 < age < RECENT.total_seconds():
                 starts.append(datetime.fromtimestamp(reading.started or 0, UTC))
-                self.processes.append(Process(reading.instance, reading.started, {}))
+                self.processes.append(Process.of(reading._replace(creates={})))
             else:
-                self.processes.append(Process(reading.instance, reading.started, reading.creates))
+                self.processes.append(Process.of(reading))
                 self.totals = {key: self.totals[key] + reading.creates[key] for key in CREATES_KEYS}
         return list(self.point(Metric.CREATES, min(starts), self.totals, None)) if starts else []
 
@@ -109,7 +123,7 @@ class Tally(msgspec.Struct):
     def _rise(self, reading: Reading, before: datetime, all_new: bool) -> Values:
         known = next((process for process in self.processes if process.gave(reading)), None)
         others = [process for process in self.processes if process is not known]
-        self.processes = [Process(reading.instance, reading.started, reading.creates), *others][:_MOST_PROCESSES]
+        self.processes = [Process.of(reading), *others][:_MOST_PROCESSES]
         if known:
             rise = {key: value - known.creates.get(key, 0) for key, value in reading.creates.items()}
             return reading.creates if min(rise.values()) < 0 else rise
@@ -124,6 +138,9 @@ class Tally(msgspec.Struct):
 
 
 def _distinct(readings: list[Reading]) -> list[Reading]:
-    """Two addresses may lead to one process."""
-    unique = {(reading.started or reading.instance, *reading.creates.values()): reading for reading in readings}
+    """Two addresses may lead to one process, and find it at two moments. The later stands."""
+    unique = {}
+    for reading in sorted(readings, key=lambda reading: sum(reading.creates.values())):
+        counts = () if reading.claims is not None else reading.creates.values()
+        unique[reading.started or reading.instance, *counts] = reading
     return list(unique.values())

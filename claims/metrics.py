@@ -98,6 +98,11 @@ class Step(NamedTuple):
     time: datetime
     readings: list[Reading]
 
+    @property
+    def counts(self) -> bool:
+        """Followers count nothing, so that their counters stay at 0 is no news."""
+        return any(reading.claims is not None or any(reading.creates.values()) for reading in self.readings)
+
 
 class Point(NamedTuple):
     metric: Metric

@@ -116,6 +116,7 @@ class SharingContainer(Part, frozen=True):
     name: str
     init: bool = False
     slots: int | None = None  # a request of 0 still asks
+    unlimited: bool = False  # it lacks the equal limit that an extended resource must have
     annotated: bool = False
     millicpus: int = 0
 

@@ -56,7 +56,7 @@ def totals(spec: wire_cpu.PodSpec) -> Totals:
     pod_level = bool(pod and (pod.requests or pod.limits))
     cpu = (pod.requests if pod else {}).get("cpu", _requested(containers, "cpu"))
     exclusive = _at_peak(containers, lambda need: need.whole_cpus) if qos == GUARANTEED and not pod_level else 0
-    slots = -(-_requested(containers, "slots") // 1000)
+    slots = _requested(containers, "slots") // 1000
     return Totals(containers, qos, pod_level, cpu + amounts(spec.overhead).get("cpu", 0), exclusive, slots)
 
 
@@ -65,6 +65,8 @@ def amounts(stated: wire_cpu.Amounts) -> Amounts:
     parsed = {name: millis(value) for name, value in values.items() if value is not UNSET}
     if negative := [values[name] for name, amount in parsed.items() if amount < 0]:
         raise ValueError(f"{str(negative[0])[:40]!r} is a negative quantity")
+    if parsed.get("slots", 0) % 1000:
+        raise ValueError(f"{str(stated.slots)[:40]!r} is not a whole number of shared-CPU slots")
     return parsed
 
 

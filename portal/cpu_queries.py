@@ -47,10 +47,15 @@ def pools_json(user: Reader, cluster: Cluster, rows: list[CpuPool], at: datetime
     return [pool_json(row, current=at is None) | {"shared_pods": by_node[row.node]} for row in rows]
 
 
+def exclusive_cpus(row: CpuPool) -> int:
+    """A profile may name more CPUs than a node has."""
+    isolated = len(CpuSet.parse(row.cpus["isolated"] or ""))
+    return min(isolated, row.allocatable_millicpus // 1000) if row.capacity_millicpus else isolated
+
+
 def pool_json(row: CpuPool, *, current: bool) -> dict[str, Any]:
     """Load is kept only for the last scan."""
     requested = row.requested_millicpus if current else None
-    isolated = row.cpus.get("isolated")
     taken = row.exclusive_taken if current and row.profile else None
     figures: dict[str, dict[str, Any]] = {
         f"PerformanceProfile {row.profile}": {
@@ -65,7 +70,9 @@ def pool_json(row: CpuPool, *, current: bool) -> dict[str, Any]:
         "Pod requests": {
             "requested": requested and {qos: requested[qos] / 1000 for qos in QOS_CLASSES},
             "exclusive_taken": taken,
-            "exclusive_free": None if taken is None or not isolated else max(len(CpuSet.parse(isolated)) - taken, 0),
+            "exclusive_free": None
+            if taken is None or not row.cpus["isolated"]
+            else max(exclusive_cpus(row) - taken, 0),
             "slots_used": row.slots_used if current else None,
         },
         "ResourceSlices and claims": {"dra_devices": row.dra_devices if current else None},

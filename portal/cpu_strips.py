@@ -2,7 +2,8 @@
 
 import math
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
+from operator import or_
 
 from claims.cpusets import CpuSet
 from claims.pod_resources import QOS_CLASSES
@@ -17,6 +18,7 @@ class Strip:
 
     columns: int
     rows: int
+    online: int  # the CPUs that the profile takes a node to have
     paths: list[tuple[str, str]]
 
     @property
@@ -29,8 +31,14 @@ def pool_strip(cpus: tuple[tuple[str, str | None], ...], online: int) -> Strip:
     pools = {name: CpuSet.parse(cpuset) for name, cpuset in cpus if cpuset}
     total = max([online + len(pools.get("offlined", ())), 1, *(pool.bits.bit_length() for pool in pools.values())])
     columns = min(total, _CPUS_IN_A_ROW * math.ceil(total / _CPUS_IN_A_ROW / _MOST_ROWS))
+    online_in_pools = len(CpuSet(reduce(or_, (pool.bits for name, pool in pools.items() if name != "offlined"), 0)))
     layers = {"unassigned": CpuSet((1 << total) - 1), **pools}
-    return Strip(columns, math.ceil(total / columns), [(name, _path(pool, columns)) for name, pool in layers.items()])
+    return Strip(
+        columns,
+        math.ceil(total / columns),
+        online_in_pools,
+        [(name, _path(pool, columns)) for name, pool in layers.items()],
+    )
 
 
 def _path(pool: CpuSet, columns: int) -> str:

@@ -15,6 +15,7 @@ from audit.models import Finding
 from audit.record_metrics import MetricUpdate
 from audit.rules import RULES
 from claims.errors import InputError
+from claims.metric_history import change_source
 from claims.metrics import Feed, Step
 from claims.models import Cluster, MetricSource
 from claims.sources.endpoint import Credentials
@@ -39,6 +40,8 @@ class Change:
 @transaction.atomic
 def set_sources(cluster: Cluster, change: Change) -> None:
     sources = MetricSource.objects.filter(cluster=cluster)
+    prometheus = sources.filter(feed=Feed.PROMETHEUS).values_list("url", "selector")
+    asked_before = prometheus.first()
     ca_file = sources.values_list("ca_file", flat=True).first() if change.metrics_ca is None else change.metrics_ca
     prometheus_urls = None if change.prometheus_url is None else [change.prometheus_url]
     for feed, urls in ((Feed.SCRAPE, change.metrics_urls), (Feed.PROMETHEUS, prometheus_urls)):
@@ -52,6 +55,8 @@ def set_sources(cluster: Cluster, change: Change) -> None:
     for column, value in (("token_file", change.prometheus_token_file), ("selector", change.prometheus_selector)):
         if value is not None and not sources.filter(feed=Feed.PROMETHEUS).update(**{column: value}) and value:
             raise InputError(f"--prometheus-{column.replace('_', '-')} needs --prometheus-url")
+    if asked_before and asked_before != prometheus.first():
+        change_source(cluster, Feed.PROMETHEUS)
     if not sources.exists():
         # No scan could ever recheck them.
         on_metrics = [rule.id for rule in RULES.values() if rule.extra is Extra.METRICS]
@@ -62,17 +67,19 @@ def read_sources(cluster: Cluster, credentials: Callable[[], Credentials], time:
     update, sources = MetricUpdate(cluster), list(cluster.metric_sources.order_by("pk"))
     with ThreadPoolExecutor(8) as pool:
         answers = list(pool.map(partial(_read, credentials, update.read_until(Feed.PROMETHEUS), time), sources))
-    scraped = []
-    for source, (steps, error) in zip(sources, answers, strict=True):
+    outcomes = list(zip(sources, answers, strict=True))
+    scraped = [steps for source, (steps, _) in outcomes if source.feed == Feed.SCRAPE]
+    together = Step(time, [reading for steps in scraped for step in steps for reading in step.readings])
+    if scraped:
+        update.add(Feed.SCRAPE, [together])
+    for source, (steps, error) in outcomes:
+        if source.feed == Feed.PROMETHEUS:
+            update.add(Feed.PROMETHEUS, steps)
+        elif all(scraped) and not together.counts:
+            error = "it answers, but does not run the claim controller; name every controller manager"
         outcome: dict[str, object] = {"error": error} if error else {"error": "", "read_at": time}
         MetricSource.objects.filter(pk=source.pk).update(**outcome)
         update.whole &= not error
-        if source.feed == Feed.PROMETHEUS:
-            update.add(Feed.PROMETHEUS, steps)
-        else:
-            scraped.append([reading for step in steps for reading in step.readings])
-    if scraped:
-        update.add(Feed.SCRAPE, [Step(time, [reading for readings in scraped for reading in readings])])
     return update
 
 

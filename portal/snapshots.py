@@ -4,17 +4,19 @@ import time
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 
-from django.db import transaction
+from django.apps import apps
+from django.db import connection, transaction
 from django.utils import timezone
 
 from audit.engine import Audit, run_audit
+from audit.models import Finding
 from audit.record import publish
 from audit.record_metrics import MetricUpdate
 from audit.stored_history import stored_history
 from claims import kinds
 from claims.errors import InputError
 from claims.history import check_succession
-from claims.models import Cluster, Scan
+from claims.models import Cluster, Derived, Scan, Versioned
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState
 from portal.leases import Held, LeaseBusy, holding
@@ -22,6 +24,7 @@ from portal.metric_sources import read_sources
 from portal.registry import cluster_for_import
 
 _WAIT_FOR_RUNNING_SCAN = 900
+_MANY_ROWS = 1000
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -95,7 +98,19 @@ def _publish(
         lease.confirm()
         cluster.refresh_from_db()
         check_succession(cluster, audit.state)
-        return publish(cluster, audit, metrics, source, time.monotonic() - clock)
+        scan = publish(cluster, audit, metrics, source, time.monotonic() - clock)
+    if connection.vendor == "postgresql" and scan.versions_written > max(
+        _MANY_ROWS, sum(scan.object_counts.values()) / 5
+    ):
+        _renew_statistics()
+    return scan
+
+
+def _renew_statistics() -> None:
+    """Until autovacuum comes by, Postgres plans as if the new rows were not there, and a page can take a minute."""
+    tables = [model._meta.db_table for model in apps.get_models() if issubclass(model, (Versioned, Derived, Finding))]
+    with connection.cursor() as cursor:
+        cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(map(connection.ops.quote_name, tables))}")
 
 
 @transaction.atomic

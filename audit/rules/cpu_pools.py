@@ -15,6 +15,9 @@ _REQUIRED_POOLS = ("reserved", "isolated")
 
 
 def _faults(profile: Profile) -> Iterator[tuple[str, str]]:
+    if cause := profile.unreadable.get("spec"):
+        yield f"It cannot be read: {cause}.", "unreadable: spec"
+        return
     for name, cause in profile.unreadable.items():
         yield f"The {name} set {cause}.", f"unreadable: {name}"
     stated = {*profile.cpus, *profile.unreadable}

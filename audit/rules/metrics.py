@@ -42,13 +42,16 @@ def create_failures(facts: Facts) -> Iterator[Violation | Undecided]:
     assert facts.metrics
     since = facts.state.taken_at - RECENT
     # Each source counts the same failures.
-    counted = (_total([rise for rise in tally.failures if rise.time > since]) for tally in facts.metrics.tallies)
-    if not (failures := max(counted, key=Counter.total)):
+    recent = ([rise for rise in tally.failures if rise.time > since] for tally in facts.metrics.tallies)
+    rises = max(recent, key=lambda rises: _total(rises).total())
+    if not (failures := _total(rises)):
         if not facts.metrics.whole:
             yield Undecided(facts.metrics.cluster)
         return
     admin = failures["true,failure"]
-    message = f"{count(failures.total(), 'attempt')} to make a claim from a template failed in the last hour"
+    far_apart = rises[0].time - rises[0].after > RECENT
+    when = f"since the reading of {rises[0].after:%Y-%m-%d %H:%M} UTC" if far_apart else "in the last hour"
+    message = f"{count(failures.total(), 'attempt')} to make a claim from a template failed {when}"
     message += f", {admin:,} with admin access." if admin else "."
     if templates := _outlived_templates(facts) if admin else []:
         message += (

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 
 from audit.cpu import Cause
 from audit.facts import Extra, Facts
@@ -136,8 +137,9 @@ def annotation_forged(facts: Facts) -> Iterator[Violation]:
     severity=Severity.MEDIUM,
     title="A request for shared CPUs comes to nothing",
     when="The pod lacks a performance-… runtime class, the container is an init container or has no whole number "
-    "of CPUs of its own, its node has no shared pool, or it is unscheduled and no node has one.",
-    risk="Nothing reports the mistake, and the container's housekeeping threads run on its exclusive CPUs.",
+    "of CPUs of its own, its node has no shared pool, or it is unscheduled and no node has one. "
+    "It is high where only pod-level resources make it Guaranteed, which admission refuses.",
+    risk="The container never gets them, so its housekeeping threads compete for its exclusive CPUs.",
     remedy="Ask from a regular container with whole CPUs, and set runtimeClassName to performance-<profile> for a "
     "profile that has shared CPUs.",
     controls=RESOURCE_CONTROL,
@@ -146,4 +148,8 @@ def annotation_forged(facts: Facts) -> Iterator[Violation]:
     extra=Extra.CPUS,
 )
 def ineffective(facts: Facts) -> Iterator[Violation]:
-    return _kept_from_them(facts, Cause.INIT, Cause.RUNTIME_CLASS, Cause.FRACTION, Cause.POD_LEVEL, Cause.NO_POOL)
+    for found in _kept_from_them(
+        facts, Cause.INIT, Cause.RUNTIME_CLASS, Cause.FRACTION, Cause.POD_LEVEL, Cause.NO_POOL
+    ):
+        refused = any(fact.startswith(Cause.POD_LEVEL) for fact in found.evidence)
+        yield replace(found, severity=Severity.HIGH, remedy=not_guaranteed.remedy) if refused else found

@@ -83,7 +83,9 @@ class Migration(migrations.Migration):
                 ("forged", models.BooleanField()),
                 (
                     "effective",
-                    models.BooleanField(help_text="each of its containers that should have the shared CPUs has them"),
+                    models.BooleanField(
+                        help_text="all of `containers` have the shared CPUs; null if unknown", null=True
+                    ),
                 ),
                 ("containers", claims.fields.AnyJSONField()),
             ],

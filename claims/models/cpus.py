@@ -21,7 +21,7 @@ class SharedCpuPod(Versioned):
     qos = AnyTextField()
     asks = models.BooleanField()
     forged = models.BooleanField()
-    effective = models.BooleanField(help_text="each of its containers that should have the shared CPUs has them")
+    effective = models.BooleanField(null=True, help_text="all of `containers` have the shared CPUs; null if unknown")
     containers = AnyJSONField()
 
     objects = SharedCpuPodQuerySet.as_manager()

@@ -45,7 +45,8 @@ def fetch(url: str, credentials: Credentials, *, only_ca: str = "", accept: str)
                 if len(body) > MAX_BYTES or time.monotonic() > deadline:
                     raise RequestFailed(f"the answer is past the limit of {MAX_BYTES >> 20} MiB or {MAX_SECONDS} s")
     except urllib3.exceptions.SSLError as error:
-        raise RequestFailed(f"{transport_cause(error)}; name the certificate's CA with --metrics-ca") from None
+        hint = f"it was checked against {only_ca}" if only_ca else "name the certificate's CA with --metrics-ca"
+        raise RequestFailed(f"{transport_cause(error)}; {hint}") from None
     except (urllib3.exceptions.HTTPError, OSError) as error:
         raise RequestFailed(transport_cause(error)) from None
     except ValueError:

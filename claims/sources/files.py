@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from claims import kinds
-from claims.decode import DecodeError, decode, unknown_rbac_fields
+from claims.decode import DecodeError, decode, mentions_shared_cpus, unknown_rbac_fields
 from claims.errors import InputError
 from claims.kinds import Kind
+from claims.objects import PodMaker
 from claims.refs import Location
 from claims.sources import dump, json_text, must_gather, yaml_text
 from claims.sources.progress import SILENT, Progress
@@ -49,9 +50,10 @@ def read_files(
 ) -> ClusterState:
     reader = _Reader(namespace, progress.warn)
     for path in paths:
+        gathered = must_gather.MustGathers(path)
         for file in files_under(path):
             progress.step(display_name(file))
-            if place := must_gather.place_in_must_gather(file, path):
+            if place := gathered.place_of(file):
                 reader.read_gathered(file, place)
             elif not reader.read(file) and file in paths:
                 reader.empty_files.append(display_name(file))
@@ -108,6 +110,8 @@ class _Reader:
                     self.warn(
                         f"{item.location}: passed over {item.kind} of {item.api_version}; is {meant.group} meant?"
                     )
+                elif item.source is not None and mentions_shared_cpus(item.source, "containers"):
+                    self.warn(f"{item.location}: a {item.kind} is not read, so only its pods' shared CPUs are judged")
                 return
             if item.one_page:
                 self.paged.add(kind)
@@ -123,6 +127,9 @@ class _Reader:
         if kind in kinds.RBAC and not record.uid:
             for name in unknown_rbac_fields(item.source):
                 self.warn(f"{item.location}: {ref}: unknown field {name!r} is ignored; kubectl would refuse it")
+        for container in record.shared_cpus.containers if isinstance(record, PodMaker) and record.shared_cpus else ():
+            if container.unlimited:
+                self.warn(f"{item.location}: {ref}: a server refuses a request for shared CPUs without an equal limit")
         if (earlier := self.state.get(ref)) and earlier != record and not (record.uid and record.uid == earlier.uid):
             self.warn(f"{item.location}: {ref} replaces the one at {self.state.locations[ref]}")
         self.state.add(kind, [record])

@@ -5,18 +5,31 @@ from pathlib import Path
 from claims.kinds import KINDS
 
 _CLUSTER_SCOPED, _NAMESPACED = "cluster-scoped-resources", "namespaces"
+# A repository of manifests may have the same two folders, and nothing in it may be passed over.
+_MARKS = ("timestamp", "event-filter.html", "host_service_logs", "gather.logs", "namespaces/*/pods/*/*/*/logs")
 _WANTED = {(kind.group or "core", kind.plural) for kind in KINDS.values()}
 
 
-def _is_root(folder: Path) -> bool:
-    return (folder / _CLUSTER_SCOPED).is_dir() or ((folder / _NAMESPACED).is_dir() and (folder / "timestamp").is_file())
+class MustGathers:
+    """Those at or below one folder."""
 
+    def __init__(self, folder: str) -> None:
+        self._folder = folder
+        self._roots: dict[Path, bool] = {}
 
-def place_in_must_gather(file: str, under: str) -> tuple[str, ...] | None:
-    """The file's path from the root of the must-gather that it lies in, if that is the folder `under` or below it."""
-    path = Path(file)
-    root = next((folder for folder in path.parents if folder.is_relative_to(under) and _is_root(folder)), None)
-    return None if root is None else path.relative_to(root).parts
+    def place_of(self, file: str) -> tuple[str, ...] | None:
+        """The file's path from the root of the must-gather that it lies in, if any."""
+        path = Path(file)
+        above = (folder for folder in path.parents if folder.is_relative_to(self._folder))
+        root = next(filter(self._is_root, above), None)
+        return None if root is None else path.relative_to(root).parts
+
+    def _is_root(self, folder: Path) -> bool:
+        if folder not in self._roots:
+            has_objects = (folder / _CLUSTER_SCOPED).is_dir() or (folder / _NAMESPACED).is_dir()
+            marked = (any(folder.glob(mark)) for mark in _MARKS)
+            self._roots[folder] = has_objects and ((folder.parent / "timestamp").is_file() or any(marked))
+        return self._roots[folder]
 
 
 def holds_objects(place: tuple[str, ...]) -> bool:
@@ -31,4 +44,4 @@ def holds_other_kind(place: tuple[str, ...]) -> bool:
     group, plural = below[0], below[1].partition(".")[0]
     if group == "pods":
         return "logs" in below[2:-1]
-    return (group == "core" or "." in group) and (group, plural) not in _WANTED
+    return (group == "core" or "." in group) and (group, plural) not in _WANTED and plural != "deploymentconfigs"

@@ -18,6 +18,8 @@ def scrape(url: str, credentials: Credentials, ca_file: str) -> Reading:
     """The cluster's credentials go over TLS or not at all. Raises `RequestFailed`."""
     credentials = credentials if url.startswith("https:") else Credentials()
     text = fetch(url, credentials, only_ca=ca_file, accept="text/plain").decode(errors="replace")
+    if "\napiserver_request_total{" in text:
+        raise RequestFailed("these are an API server's metrics; the controller manager has its own, on port 10257")
     if len(wanted := _WANTED.findall(text)) > _MOST_SAMPLES:
         raise RequestFailed(f"the answer has more than {_MOST_SAMPLES:,} samples of the claim metrics")
     try:

@@ -30,7 +30,7 @@ class SharingContainer(Shape):
     asks = s.BooleanField()
     forged = s.BooleanField(help_text="It is annotated by hand.")
     cpus = s.FloatField()
-    effective = s.BooleanField()
+    effective = s.BooleanField(allow_null=True)
     reasons = Reason(many=True)
 
 
@@ -40,7 +40,7 @@ class SharedCpuPod(Reference):
     qos = s.CharField()
     asks = s.BooleanField()
     forged = s.BooleanField()
-    effective = s.BooleanField(help_text="Every one of `containers` runs on the shared CPUs.")
+    effective = s.BooleanField(allow_null=True, help_text="All of `containers` have the shared CPUs. Null if unknown.")
     containers = SharingContainer(many=True)
 
 

@@ -74,6 +74,8 @@ def _set_metrics(cluster: "Cluster", metrics: dict[str, Any]) -> None:
     set_sources(cluster, Change(**metrics))
     if any(url.startswith("http:") for url in metrics["metrics_urls"] or ()):
         console.note("warning: a --metrics-url without TLS is read without the cluster's credentials")
+    if cluster.metric_sources.filter(url__startswith="http:").exclude(token_file="").exists():
+        console.note("warning: the Prometheus token is sent without TLS")
 
 
 @cluster_commands.command("list")
@@ -143,6 +145,11 @@ def change(
         target = (
             _changed_target(cluster, kubeconfig, context, in_cluster) if kubeconfig or context or in_cluster else None
         )
+        if any(metrics.values()) and not (target or cluster.is_live):
+            raise InputError(f"metrics are read with each scan, and {slug} has only imports; give it --context too")
+        if repin and metrics["metrics_urls"] is None and cluster.metric_sources.filter(feed="scrape").exists():
+            metrics["metrics_urls"] = []
+            console.note("warning: its --metrics-url is cleared, or it would get another cluster's credentials")
         _set_metrics(cluster, metrics)
         if target:
             point_at(cluster, target)

@@ -36,6 +36,9 @@ def cpu_placement(visit: Visit) -> HttpResponse:
     scan = queries.scan_at(user, cluster, at := chosen["at"])
     all_nodes, all_pods = cpu_queries.pools(user, cluster, at), cpu_queries.shared_pods(user, cluster, at)
     nodes, pods = asked.filter_queryset(all_nodes), asked_pods.filter_queryset(all_pods)
+    if chosen["q"]:  # a pod's name finds its node too
+        with_matching_pods = all_nodes.filter(Q(pk__in=nodes.values("pk")) | Q(node__in=pods.values("node")))
+        nodes = with_matching_pods if not chosen["profile"] else nodes
     if chosen["profile"]:
         pods = pods.filter(node__in=nodes.values("node"))
     used = {row["profile"] for row in all_nodes.values("profile").distinct()}
@@ -45,6 +48,7 @@ def cpu_placement(visit: Visit) -> HttpResponse:
         for names in all_nodes.exclude(other_profiles=[]).values_list("other_profiles", flat=True)
         for name in names
     }
+    findings = queries.findings(user).open().filter(cluster=cluster)
     allowed = cpu_queries.allowed_namespaces(user, cluster, at)
     return visit.render(
         "cpus",
@@ -59,17 +63,14 @@ def cpu_placement(visit: Visit) -> HttpResponse:
         totals=all_pods.aggregate(
             asking=Count("pk", filter=Q(asks=True)),
             served=Count("pk", filter=Q(asks=True, effective=True)),
+            unknown=Count("pk", filter=Q(asks=True, effective=None)),
             by_hand=Count("pk", filter=Q(forged=True)),
         )
         | all_nodes.aggregate(nodes=Count("pk"), offering=Count("pk", filter=Q(offers_shared=True))),
         profiles=sorted(filter(None, used)),
-        refused=queries.findings(user)
-        .open()
-        .filter(cluster=cluster, rule__in=_ADMISSION_RULES)
-        .values("object_key")
-        .distinct()
-        .count(),
+        refused=findings.filter(rule__in=_ADMISSION_RULES).values("object_key").distinct().count(),
         admission_rules=",".join(_ADMISSION_RULES),
+        invalid=dict(findings.filter(rule="cpu-pools-invalid").values_list("name", "pk")),
         without_profile="" in used,
         idle_profiles=[name for name in profiles if name not in used | contested],
         uses_feature=bool(profiles or used - {""}),
@@ -132,8 +133,9 @@ def _node(row: CpuPool, *, current: bool) -> dict[str, Any]:
     shown = cpu_queries.pool_json(row, current=current)
     if row.profile:
         online = min(row.capacity_millicpus // 1000, MOST_CPUS)
-        isolated = len(CpuSet.parse(shown["isolated"] or ""))
-        return shown | {"strip": pool_strip(tuple(row.cpus.items()), online), "exclusive": isolated}
+        strip = pool_strip(tuple(row.cpus.items()), online)
+        too_few = 0 < online < strip.online
+        return shown | {"strip": strip, "exclusive": cpu_queries.exclusive_cpus(row), "too_few": too_few}
     bar = count_bar(row.capacity_millicpus, row.allocatable_millicpus, row.requested_millicpus if current else None)
     amounts = {part: cpus(width) for part, _, width in bar}
     return shown | {"bar": bar, "millicpus": row.capacity_millicpus, "amounts": amounts}

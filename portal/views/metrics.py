@@ -50,6 +50,9 @@ def metric_charts(visit: Visit) -> HttpResponse:
             "last": next((point.values for point in reversed(points) if point.time <= period.until), {}),
         }
     creations = panels["creates"]["chart"] and panels["creates"]["readings"] > 1 and panels["creates"]["chart"].totals
+    sources = list(metric_queries.sources(user, cluster))
+    if creations and not any(creations.values()) and any(source.error for source in sources):
+        creations = None  # zero is no answer while a source is at fault
     claims = panels["claims"]["last"] if panels["claims"]["chart"] else None
     return visit.render(
         "metrics",
@@ -62,7 +65,7 @@ def metric_charts(visit: Visit) -> HttpResponse:
         failure_finding=queries.findings(user).open().filter(cluster=cluster, rule="claim-create-failures").first(),
         feeds=[(feed, name) for feed, name in _FEEDS.items() if any(feed == of for _, of in newest)],
         chosen=chosen,
-        sources=list(metric_queries.sources(user, cluster)),
+        sources=sources,
         marks_cut_short=len(marks) == _MOST_MARKS,
     )
 

@@ -44,6 +44,7 @@ IN_ORDER = {
     | {"status": {"conditions": [{"type": "Complete", "status": "True"}]}},
     "a pod on a node that is not in the input": m.admitted(nodeName="elsewhere"),
     "a namespace that is not in the input": template(namespace="elsewhere"),
+    "a placeholder for all resources": template({"name": "main", "resources": "${RESOURCES}"}),
     "a placeholder in a pod that does not ask": m.pod("du", "ran", containers=[m.container(slots=None, cpu="${CPU}")]),
 }
 
@@ -146,6 +147,7 @@ def test_slots_are_low_from_90_percent_of_them():
         (m.profile(shared="2, 3"), "unreadable: shared"),
         (m.profile(isolated="4-4294967295"), "unreadable: isolated"),
         (m.profile(reserved=0), "unreadable: reserved"),
+        (with_spec(m.profile(), workloadHints={"mixedCpus": "$mixed"}), "unreadable: spec"),
         (m.profile(reserved=""), "empty: reserved"),
         (m.profile(isolated=None), "empty: isolated"),
         (m.profile(offlined="15-16"), "overlap: isolated, offlined"),
@@ -195,3 +197,19 @@ def test_a_dump_keeps_the_findings_and_an_older_one_does_not_pass():
     del dump["coverage"][PROFILES.name], dump["objects"][PROFILES.name], dump["objects"]["Deployment"][0]["shared_cpus"]
     skipped = {entry["rule"]: entry["reason"] for entry in scan(dump)["skipped_rules"]}
     assert "did not read CPUs" in skipped["shared-cpu-request-count"]
+
+
+def test_what_a_server_would_refuse_or_claimwatch_cannot_judge_is_said():
+    def said(item):
+        return run("scan", "-", stdin=json.dumps(item)).stderr
+
+    assert "not a whole number" in said(template(m.container(slots="500m")))
+    assert "without an equal limit" in said(template(m.container(slots=None, requests={m.SLOTS: 1})))
+    assert "a DeploymentConfig is not read" in said(
+        template() | {"apiVersion": "apps.openshift.io/v1", "kind": "DeploymentConfig"}
+    )
+
+
+def test_a_runtime_class_may_lead_away_from_the_shared_pool():
+    plain = m.profile("plain", mixed=False, shared=None, selector={"a/plain": ""})
+    assert cpu_findings([*CLUSTER, plain, template(runtimeClassName="performance-plain")]) == {("ineffective", "du")}

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from claims.metric_tally import Tally
-from claims.metrics import CREATES_KEYS, Metric, Point, Reading, Sample, Step, thinned
+from claims.metrics import CLAIMS_KEYS, CREATES_KEYS, Metric, Point, Reading, Sample, Step, thinned
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 LONG_AGO = START.timestamp() - 10**6
@@ -25,7 +25,7 @@ def follow(*scrapes, **options):
     tally = Tally()
     steps = (Step(at(5 * number), list(readings)) for number, readings in enumerate(scrapes))
     points = [point for step in steps for point in tally.advance(step, timedelta(minutes=15), **options)]
-    return tally, points
+    return tally, [point for point in points if point.metric is Metric.CREATES]
 
 
 def totals(*scrapes, **options):
@@ -121,3 +121,26 @@ def test_thinning_keeps_each_peak_and_the_gaps_that_still_show():
     values = [(0, 1, 0), (20, 9, 0), (50, 2, 1800), (200, 3, 9000), (210, 1, 0)]
     points = [Point(Metric.DEVICES, at(minutes), {"gpu": value}, gap) for minutes, value, gap in values]
     assert [point[1:] for point in thinned(points, 3600)] == [(at(50), {"gpu": 9}, 0), (at(210), {"gpu": 3}, 9000)]
+
+
+def led(failures, instance="a"):
+    return said(failures, instance)._replace(claims=dict.fromkeys(CLAIMS_KEYS, 0))
+
+
+def test_a_leader_under_two_names_or_a_new_one_is_one_process():
+    scrapes = [led(500), led(500, "b")], [led(501), led(500, "b")], [led(501, "relabelled")]
+    assert totals(*scrapes, finds_instances=True) == [500, 501, 501]
+
+
+def test_a_follower_does_not_hide_the_leaders_silence():
+    follower = said(0, "b", LONG_AGO - 100)
+    tally, points = follow([led(1), follower], *[[follower]] * 20, [led(9), follower])
+    assert ([point.gap for point in points], tally.failures) == ([0, 21 * 300], [])
+
+
+def test_another_source_starts_from_its_own_count():
+    tally, _ = follow([led(5)])
+    tally.change_source()
+    elsewhere = led(70, "b")._replace(started=LONG_AGO - 100)
+    points = tally.advance(Step(at(5), [elsewhere]), timedelta(minutes=15), finds_instances=True)
+    assert (points[-1].values[FAILED], tally.failures) == (5, [])

@@ -134,3 +134,16 @@ def test_a_bad_time_is_named(snapshot, path):
     snapshot(CLUSTER)
     response = signed_in().get(f"{path}?at=yesterday")
     assert (response.status_code, "RFC 3339" in response.text) == (400, True)
+
+
+def test_a_pods_verdict_is_never_guessed(snapshot):
+    snapshot([m.admitted()], complete=False)
+    assert pools(route="shared-cpu-pods")[0]["effective"] is None
+    for refused in ([], ["Node"], ["PerformanceProfile"]):
+        snapshot([m.profile(mixed=False), m.cpu_node(), m.admitted()], refused=refused)
+        assert pools(route="shared-cpu-pods")[0]["effective"] is False
+
+
+def test_a_node_cannot_give_more_cpus_than_it_has(snapshot):
+    snapshot([m.profile(isolated="4-127"), m.cpu_node(), m.admitted("du", "ran", m.container(cpu=12))])
+    assert (pools()[0]["exclusive_free"], "The node has only 16 CPUs" in page("?q=du")) == (0, True)

@@ -80,6 +80,7 @@ def test_every_scan_counts_the_gauges_that_it_saw_whole(snapshot):
         m.allocated(m.claim("a", "x")),
         m.allocated(m.claim("b", "x", admin=True)),
         m.admitted(),
+        m.cpu_node(),
     ]
     for refused in ([], ["ResourceClaim"], []):
         snapshot(objects, refused=refused)

@@ -99,7 +99,16 @@ def test_a_removed_label_reaches_the_chart_and_a_finding_by_each_route(own_plane
         plane.create(m.pod("exporter", "watch", **m.using("all-gpus", "resourceClaimTemplateName")))
         wait_for(lambda: ask(server, 'resourceclaim_controller_creates_total{status="failure"} > 3'), "failures")
         # Added only now, so what it knows of the time before is back-filled.
-        portal.run(*add, "through", "--prometheus-url", server, "--metrics-url", f"{broken.url}/metrics")
+        portal.run(
+            *add,
+            "through",
+            "--prometheus-url",
+            server,
+            "--metrics-url",
+            broken.url,
+            "--metrics-url",
+            f"{plane.url}/metrics",
+        )
         portal.run("snapshot", "direct")
         assert "cannot read metrics from" in portal.run("snapshot", "through").stderr
         for slug, source in (("direct", "scrape"), ("through", "prometheus")):
@@ -109,7 +118,7 @@ def test_a_removed_label_reaches_the_chart_and_a_finding_by_each_route(own_plane
             figure = re.search(r'application/json">(.*?)</script>', portal.page(f"clusters/{slug}/metrics/"))[1]
             (bars,) = (trace for trace in json.loads(figure)["data"] if trace["name"] == "Failed, admin")
             assert sum(filter(None, bars["y"])) == counted[-1]
-        assert "503 Service Unavailable" in portal.page("clusters/through/metrics/")
+        assert re.search("503 Service Unavailable.*an API server", portal.page("clusters/through/metrics/"), re.DOTALL)
 
         before = failures("direct", "scrape")[-1]
         plane.manager.kill()

@@ -48,6 +48,7 @@ CASES = {
     "no kind": (f"{ROLE}---\n" + ROLE.replace("kind: ClusterRole\n", ""), "bad.yaml:6: this object has no `kind`"),
     "no apiVersion": (ROLE.partition("\n")[2], "this object has no `apiVersion`"),
     "a group without its version": (ROLE.replace("/v1", ""), "write `apiVersion: rbac.authorization.k8s.io/v1`"),
+    "a kind with a full stop": (ROLE.replace("ClusterRole", "ClusterRole."), "`kind: ClusterRole`"),
     "a kind in lower case": (ROLE.replace("ClusterRole", "clusterrole"), "`kind: ClusterRole`"),
     "an account without a namespace": (BINDING + "subjects: [{kind: ServiceAccount, name: a}]", "needs a namespace"),
     "an unknown subject kind": (BINDING + "subjects: [{kind: user, name: a}]", "must be ServiceAccount, User or Group"),

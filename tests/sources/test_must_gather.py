@@ -47,3 +47,10 @@ def test_one_that_was_cut_off_is_not_complete(gathered):
 def test_a_broken_file_outside_one_is_still_an_error(gathered):
     (gathered / "mine.yaml").write_text("a: [")
     assert run("scan", gathered).exit_code == 2
+
+
+def test_a_repository_with_the_same_folders_is_read_whole(tmp_path):
+    (tmp_path / "cluster-scoped-resources").mkdir()
+    (folder := tmp_path / "namespaces" / "prod" / "core").mkdir(parents=True)
+    (folder / "rbac.yaml").write_text(yaml.safe_dump_all(m.plugin(m.STATUS)))
+    assert found(as_json("scan", tmp_path)) == {("status-grant-incomplete", "plugin")}
