@@ -10,8 +10,8 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest
-	$(BIN)/pytest --postgres -m django_db
+	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal --postgres -m django_db
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

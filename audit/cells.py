@@ -1,6 +1,6 @@
 """One cell of the matrix, from grants in their JSON shape, so that the terminal and the pages read alike."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,7 +46,7 @@ class Reach:
         return f"{place}, by name" if self.limited else place
 
 
-def reaches(rows: list[GrantRow]) -> list[Reach]:
+def reaches(rows: Sequence[GrantRow]) -> list[Reach]:
     """Widest first: any node in one namespace and its own node in all are two things to say."""
     found = []
     covered: set[tuple[str | None, str]] = set()

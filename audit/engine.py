@@ -56,7 +56,7 @@ def run_audit(
             if isinstance(outcome, Undecided):
                 audit.undecided[fingerprint(rule.id, outcome.object)] = rule.id, outcome.object
             else:
-                audit.findings.append(_finding(rule, outcome, state))
+                audit.findings.append(_finding(rule, outcome, audit.facts))
     audit.findings.sort(key=lambda finding: (-finding.severity.rank, finding.rule.id, finding.object))
     return audit
 
@@ -75,10 +75,10 @@ def _reason_to_skip(rule: Rule, facts: Facts) -> str:
     )
 
 
-def _finding(rule: Rule, violation: Violation, state: ClusterState) -> Finding:
+def _finding(rule: Rule, violation: Violation, facts: Facts) -> Finding:
     roles = [role for path in violation.paths for role in (path.written_in, path.role)]
     bindings = [path.binding for path in violation.paths]
-    places = (state.locations.get(ref) for ref in (violation.object, *roles, *bindings))
+    places = (facts.state.locations.get(ref) for ref in (violation.object, *roles, *bindings))
     return Finding(
         rule=rule,
         severity=violation.severity or rule.severity,
@@ -89,4 +89,5 @@ def _finding(rule: Rule, violation: Violation, state: ClusterState) -> Finding:
         related=sorted({*violation.related, *roles, *bindings}),
         paths=violation.paths,
         location=next(filter(None, places), None),
+        workload=facts.workload_of(violation.object),
     )

@@ -10,9 +10,10 @@ from audit.cpu import Placement
 from audit.inventory import Inventory
 from audit.matrix import Matrix
 from audit.pending import Diagnosis
+from claims import kinds
 from claims.kinds import Kind
 from claims.metric_tally import Tally
-from claims.objects import Record
+from claims.objects import Claim, Pod, Record
 from claims.owners import top_owner
 from claims.refs import Ref
 from claims.state import ClusterState
@@ -89,6 +90,18 @@ class Facts:
 
     def top_owner(self, record: Record) -> Ref:
         return top_owner(record, self.state.get)
+
+    def workload_of(self, ref: Ref) -> Ref | None:
+        """What stays when a pod or a claim is replaced by one of another name."""
+        record = self.state.get(ref)
+        if isinstance(record, Claim):
+            users = {self.top_owner(pod) for pod in self.inventory.pods_using(record)}
+            ref = self.top_owner(record) if record.owner else users.pop() if len(users) == 1 else ref
+        elif isinstance(record, Pod):
+            ref = self.top_owner(record)
+        kind = kinds.find_kind(ref.group, ref.kind)
+        # A kind that is not read can only be here as the owner of pods.
+        return ref if kind in kinds.WORKLOADS or (not kind and ref.group and ref.namespace) else None
 
     def past_grace(self, *times: datetime | None) -> bool:
         """Whether the latest of these is old enough not to be work in progress. No time at all counts as old."""

@@ -23,6 +23,9 @@ class Severity(StrEnum):
         return list(Severity).index(self)
 
 
+SEVERITIES = [severity.value for severity in Severity]
+
+
 @dataclass(frozen=True)
 class Violation:
     """The message names nothing outside the object's namespace: what belongs to others goes in `related`."""
@@ -116,6 +119,7 @@ class Finding:
     related: list[Ref]
     paths: tuple[Path, ...]
     location: Location | None
+    workload: Ref | None
 
     @property
     def fingerprint(self) -> str:
@@ -127,6 +131,7 @@ class Finding:
             "rule": self.rule.id,
             "severity": self.severity.value,
             "object": self.object.as_json(),
+            "workload": self.workload and self.workload.as_json(),
             "message": self.message,
             "remedy": self.remedy,
             "evidence": self.evidence,

@@ -1,32 +1,35 @@
 """Publishes an audit: its objects, grants and findings. The caller holds the transaction and the lease."""
 
 from collections.abc import Iterator
-from typing import Any
 
 from django.db.models import Exists, Q
 from django.utils import timezone
 
-from audit import findings, grants, matrix
+from audit import grants, matrix
 from audit.access import DEPENDS_ON
 from audit.drivers import EVIDENCE_KINDS
 from audit.engine import Audit, run_audit
 from audit.facts import Extra
 from audit.grants import Capability
 from audit.matrix import Standing
-from audit.models import OF_OUTER_HOLDER, Finding, Grant, Holder
+from audit.models import OF_OUTER_HOLDER, Grant, Holder
 from audit.record_cpus import write_cpus
 from audit.record_devices import fill_in_timeline, write_devices
+from audit.record_findings import Outcome, joined, write_findings
 from audit.record_metrics import MetricUpdate
 from audit.rules import RULES
 from audit.stored_history import stored_history
+from audit.waiving import apply_waivers
 from claims import kinds
-from claims.history import BATCH, Columns, update_rows, write_objects, write_versions
+from claims.history import Columns, write_objects, write_versions
 from claims.models import Cluster, Scan
-from claims.refs import Ref, digest
+from claims.refs import Ref
 from claims.state import ClusterState, Coverage
 
 
-def publish(cluster: Cluster, audit: Audit, metrics: MetricUpdate, source: Scan.Source, seconds: float) -> Scan:
+def publish(
+    cluster: Cluster, audit: Audit, metrics: MetricUpdate, source: Scan.Source, seconds: float
+) -> tuple[Scan, Outcome]:
     state, holders = audit.state, audit.facts.matrix.holders
     drivers = set(audit.facts.matrix.drivers)
     if cluster.last_scan and not state.complete(*kinds.RBAC, *kinds.DRA):
@@ -38,9 +41,10 @@ def publish(cluster: Cluster, audit: Audit, metrics: MetricUpdate, source: Scan.
     written = write_objects(cluster, state, account_matters) + _write_grants(cluster, audit)
     written += _write_holders(cluster, audit)
     written += write_devices(cluster, audit.facts) + write_cpus(cluster, audit.facts)
-    opened, resolved = _write_findings(cluster, audit)
-    metrics.write(state)
+    outcome = write_findings(cluster, audit)
     fill_in_timeline(cluster, audit.facts)
+    apply_waivers(cluster, state.taken_at)
+    metrics.write(state)
     cluster.last_scan = Scan.objects.create(
         cluster=cluster,
         source=source,
@@ -60,12 +64,12 @@ def publish(cluster: Cluster, audit: Audit, metrics: MetricUpdate, source: Scan.
         skipped_rules=audit.skipped_as_json,
         drivers=sorted(drivers),
         versions_written=written,
-        findings_opened=opened,
-        findings_resolved=resolved,
+        findings_opened=len(outcome.opened),
+        findings_resolved=len(outcome.resolved),
     )
     cluster.uid, cluster.server, cluster.last_failure = state.uid or cluster.uid, state.address or cluster.server, None
     cluster.save(update_fields=["last_scan", "last_failure", "uid", "server"])
-    return cluster.last_scan
+    return cluster.last_scan, outcome
 
 
 def _subject_columns(subject: Ref) -> Columns:
@@ -82,7 +86,7 @@ def _write_grants(cluster: Cluster, audit: Audit) -> int:
         verbs, via = set(grant.verbs), grants.paths_as_json(grant.paths)
         if old := earlier.get(grant.key):
             verbs.update(old.verbs)
-            via = _joined(old.via, via)
+            via = joined(old.via, via)
         return _subject_columns(grant.subject) | {
             "subject_key": grant.subject.key,
             "capability": grant.capability.value,
@@ -114,7 +118,7 @@ def _write_holders(cluster: Cluster, audit: Audit) -> int:
             del columns["subject"]
             if old := earlier.get(holder.subject.key):
                 for name in ("drivers", "driver_evidence", "workloads"):
-                    columns[name] = _joined(getattr(old, name), columns[name])
+                    columns[name] = joined(getattr(old, name), columns[name])
                 if not rbac_whole:
                     columns["breadth"] = max(columns["breadth"], old.breadth)
                     columns["scheduler"] |= old.scheduler
@@ -142,65 +146,11 @@ def _breadth(holder: matrix.Holder) -> int:
     return max((rank for rank, held in enumerate(from_least, 1) if held), default=0)
 
 
-def rejudge_history(cluster: Cluster) -> tuple[int, int]:
+def rejudge_history(cluster: Cluster) -> Outcome:
     """Runs the rules that need only the timeline, so that an imported log need not wait for a scan."""
     rules = [rule for rule in RULES.values() if rule.extra is Extra.AUDIT_LOG]
     nothing = ClusterState(timezone.now(), coverage=dict.fromkeys(kinds.KINDS.values(), Coverage.ABSENT))
     audit = run_audit(nothing, history=stored_history(cluster), rules=rules)
-    return _write_findings(cluster, audit, Q(rule__in=[rule.id for rule in rules]))
-
-
-def _write_findings(cluster: Cluster, audit: Audit, judged: Q | None = None) -> tuple[int, int]:
-    at = audit.state.taken_at
-    open_rows = Finding.objects.open().filter(judged or Q(), cluster=cluster)
-    unseen = {row.fingerprint: row for row in open_rows.only("fingerprint", "digest", "rule", "unseen_after")}
-    opened = []
-    for finding in audit.findings:
-        columns = _finding_columns(finding)
-        columns["digest"] = digest(columns)
-        if not (row := unseen.pop(finding.fingerprint, None)):
-            opened.append(Finding(cluster=cluster, fingerprint=finding.fingerprint, first_seen=at, **columns))
-        elif row.digest != columns["digest"]:
-            if not audit.clears(row.rule, row.fingerprint):
-                columns = _widened(open_rows.get(pk=row.pk), columns)
-            open_rows.filter(pk=row.pk).update(unseen_after=None, **columns)
-        elif row.unseen_after:
-            open_rows.filter(pk=row.pk).update(unseen_after=None)
-    if cluster.last_scan:
-        newly_unseen = [row.pk for row in unseen.values() if not row.unseen_after]
-        update_rows(open_rows, newly_unseen, unseen_after=cluster.last_scan.taken_at)
-    resolved = [row.pk for row in unseen.values() if audit.clears(row.rule, row.fingerprint)]
-    update_rows(open_rows, resolved, resolved_at=at)
-    Finding.objects.bulk_create(opened, batch_size=BATCH)
-    return len(opened), len(resolved)
-
-
-def _widened(stored: Finding, seen: Columns) -> Columns:
-    """From part of a cluster, a finding can grow but never shrink."""
-    covers_stored = set(seen["evidence"]) >= set(stored.evidence) and seen["severity_rank"] >= stored.severity_rank
-    return (seen if covers_stored else {}) | {
-        "evidence": sorted({*stored.evidence, *seen["evidence"]}),
-        "related": _joined(stored.related, seen["related"]),
-        "via": _joined(stored.via, seen["via"]),
-        "digest": "",  # matches no scan, so the next complete one writes it anew
-    }
-
-
-def _joined(earlier: list[Any], later: list[Any]) -> list[Any]:
-    return earlier + [entry for entry in later if entry not in earlier]
-
-
-def _finding_columns(finding: findings.Finding) -> Columns:
-    shown, ref = finding.as_json(), finding.object
-    return {
-        **{
-            name: shown[name]
-            for name in ("rule", "severity", "message", "remedy", "evidence", "related", "via", "location")
-        },
-        "severity_rank": finding.severity.rank,
-        "object_key": ref.key,
-        "group": ref.group,
-        "kind": ref.kind,
-        "namespace": ref.namespace,
-        "name": ref.name,
-    }
+    outcome = write_findings(cluster, audit, Q(rule__in=[rule.id for rule in rules]))
+    apply_waivers(cluster, nothing.taken_at)
+    return outcome

@@ -64,7 +64,7 @@ def _status(holds: list[Hold], tainted: bool, claims_whole: bool) -> str:
 
 
 def fill_in_timeline(cluster: Cluster, facts: Facts) -> None:
-    """Adds what the watcher missed. Call it last: the watcher waits from here until the scan commits."""
+    """Adds what the watcher missed. Call it late: the watcher waits from here until the scan commits."""
     state, watch, last = facts.state, lock_timeline(cluster), cluster.last_scan
     for kind in (kinds.NAMESPACES, kinds.CLAIMS):
         sightings = differences(

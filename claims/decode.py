@@ -72,7 +72,7 @@ def _parse(source: Source, shape: type[Any]) -> Any:
     try:
         return msgspec.convert(_as_go_reads(source if isinstance(source, dict) else msgspec.json.decode(source)), shape)
     except msgspec.ValidationError as error:
-        raise DecodeError(_explain(str(error))) from None
+        raise DecodeError(explain(error)) from None
 
 
 def _as_go_reads(value: Any, key: object = "") -> Any:
@@ -91,9 +91,11 @@ def _as_go_reads(value: Any, key: object = "") -> Any:
     return "" if value is None else value
 
 
-def _explain(problem: str) -> str:
-    problem = re.sub(r" - at (`key` in )?`\$\.?(.*)`", r" at \2", problem)
+def explain(error: Exception) -> str:
+    """msgspec's complaint, in the words of someone who writes YAML."""
+    problem = re.sub(r" - at (`key` in )?`\$\.?(.*)`", r" at \2", str(error))
     problem = problem.replace("Object missing required field", "missing field").replace(" | null", "")
+    problem = problem.replace("Object contains unknown field", "unknown field")
     for name, word in {"str": "text", "array": "a list", "object": "a mapping", "bool": "true or false"}.items():
         problem = problem.replace(f"`{name}`", word)
     problem = re.sub(r"`(int|float)`", "a number", problem)

@@ -1,7 +1,7 @@
 """Adds sightings to a cluster's timeline, and brings everything that follows from them up to date."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 
 import msgspec
@@ -48,9 +48,31 @@ def _record(cluster: Cluster, fresh: dict[str, dict[str, Sighting]]) -> int:
         for key, sighting in fresh[story].items()
     ]
     upsert(StoredSighting, cluster.pk, bodies)
+    return _rework(cluster, {s: [*map(_decode_sighting, earlier[s]), *fresh[s].values()] for s in stories})
+
+
+def forget_sightings(cluster: Cluster, stories: Sequence[str], is_past: Callable[[Sighting], bool]) -> int:
+    """The caller holds the lock. What followed from the forgotten ones goes with them."""
+    kept, past, changed = defaultdict(list), [], set()
+    stored = StoredSighting.objects.filter(cluster=cluster, story__in=stories)
+    for pk, story, body in stored.values_list("pk", "story", "body"):
+        if is_past(sighting := _decode_sighting(body)):
+            past.append(pk)
+            changed.add(story)
+        else:
+            kept[story].append(sighting)
+    for batch in batches(past):
+        StoredSighting.objects.filter(pk__in=batch).delete()
+    _rework(cluster, {story: kept[story] for story in changed})
+    return len(past)
+
+
+def _rework(cluster: Cluster, sightings: dict[str, list[Sighting]]) -> int:
+    if not (stories := list(sightings)):
+        return 0
     wanted: dict[type[Derived], list[Columns]] = {model: [] for model in (ClaimEvent, Tracked, Holding, StatusWrite)}
-    for story in stories:
-        for model, columns in _rows([*map(_decode_sighting, earlier[story]), *fresh[story].values()]):
+    for story in filter(sightings.get, stories):
+        for model, columns in _rows(sightings[story]):
             wanted[model].append(columns | {"story": story})
     new = {
         model: sync_rows(model, cluster.pk, model._default_manager.filter(cluster=cluster, story__in=stories), rows)

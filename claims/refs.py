@@ -27,6 +27,11 @@ class Ref(msgspec.Struct, frozen=True, order=True, gc=False):
         return f"{self.namespace}/{self.name}" if self.namespace else self.name
 
     @property
+    def home(self) -> str:
+        """The namespace that it belongs to. A Namespace belongs to itself."""
+        return self.name if (self.group, self.kind) == ("", "Namespace") else self.namespace
+
+    @property
     def key(self) -> str:
         """A short stand-in for indexes and URLs: a subject's name may be any text of any length."""
         return digest(self.group, self.kind, self.namespace, self.name)

@@ -1,7 +1,7 @@
 """The one gate on what a reader sees. Every queryset that reaches a page or a route passes `visible_to`."""
 
 from dataclasses import dataclass
-from typing import Protocol, Self, TypeVar
+from typing import NamedTuple, Protocol, Self, TypeVar
 
 from django.db import models
 from django.db.models import Q
@@ -18,6 +18,7 @@ class Reach:
     cluster_id: int | None = None
     namespaces: frozenset[str] | None = None
     may_write: bool = True
+    administers: bool = True
 
     def within(self, limit: "Reach") -> "Reach | None":
         if None not in (self.cluster_id, limit.cluster_id) and self.cluster_id != limit.cluster_id:
@@ -26,7 +27,8 @@ class Reach:
             namespaces = limit.namespaces if self.namespaces is None else self.namespaces
         elif not (namespaces := self.namespaces & limit.namespaces):
             return None
-        return Reach(self.cluster_id or limit.cluster_id, namespaces, self.may_write and limit.may_write)
+        rights = self.may_write and limit.may_write, self.administers and limit.administers
+        return Reach(self.cluster_id or limit.cluster_id, namespaces, *rights)
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,43 @@ class Scope:
 
     def sees(self, cluster_id: int, ref: Ref) -> bool:
         """Cluster-wide objects such as a ClusterRole belong to no tenant."""
-        namespace = ref.name if (ref.group, ref.kind) == ("", "Namespace") else ref.namespace
-        return not namespace or self.sees_namespace(cluster_id, namespace)
+        return not ref.home or self.sees_namespace(cluster_id, ref.home)
 
     def may_scan(self, cluster_id: int) -> bool:
-        return any(reach.may_write and reach.namespaces is None for reach in self._in(cluster_id))
+        return self.writing.sees_whole(cluster_id)
+
+    def may_waive(self, cluster_id: int, ref: Ref) -> bool:
+        return self.writing.sees_namespace(cluster_id, ref.home)
+
+    def sees_cluster(self, cluster_id: int) -> bool:
+        return bool(self._in(cluster_id))
+
+    def namespaces_in(self, cluster_id: int) -> list[str]:
+        """Empty where it sees the whole cluster."""
+        named = {name for reach in self._in(cluster_id) for name in reach.namespaces or ()}
+        return [] if self.sees_whole(cluster_id) else sorted(named)
+
+    @property
+    def writing(self) -> "Scope":
+        return Scope(tuple(reach for reach in self.reaches if reach.may_write))
+
+    @property
+    def administers_all(self) -> bool:
+        return any(reach.administers and not (reach.cluster_id or reach.namespaces) for reach in self.reaches)
 
 
 class Reader(Protocol):
     @property
     def scope(self) -> Scope: ...
+
+
+class Audience(NamedTuple):
+    """A reader who is not a user."""
+
+    scope: Scope
+
+
+UNRESTRICTED = Audience(Scope((Reach(),)))
 
 
 class ScopedQuerySet(models.QuerySet[M]):

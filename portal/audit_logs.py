@@ -15,6 +15,7 @@ from claims.sources.auditlog import LogReader
 from claims.sources.progress import SILENT, Progress
 from claims.sources.text_files import display_name, files_under
 from portal.registry import cluster_for_import
+from portal.reports.webhooks import announce
 from portal.snapshots import between_scans
 
 _SIGHTINGS_AT_ONCE = 2000
@@ -47,6 +48,7 @@ def import_logs(
         watch.log_until = max(reader.until, watch.log_until or reader.until)
         watch.save()
         cluster.refresh_from_db()
-        rejudge_history(cluster)
+        outcome = rejudge_history(cluster)
+        announce(cluster, outcome.opened + outcome.widened)
         record_sightings(cluster, list(missed_by_scans(cluster)))
     return reader, new_events

@@ -22,18 +22,18 @@ app.conf.update(
     beat_schedule={"tick": {"task": "claimwatch.tick", "schedule": TICK_SECONDS, "options": {"expires": 60}}},
 )
 
-scan_task = app.task(jobs.scan_if_due, name="claimwatch.scan")
+_tasks = {name: app.task(job, name=f"claimwatch.{name}") for name, job in jobs.JOBS.items()}
 
 
-def send_scan(cluster_id: int) -> None:
+def send_job(name: str, row_id: int) -> None:
     try:
-        scan_task.apply_async([cluster_id], retry=False)
+        _tasks[name].apply_async([row_id], retry=False)
     except OperationalError as error:
-        logging.getLogger(__name__).warning("Redis is unreachable, so the scan waits for a later tick: %s", error)
+        logging.getLogger(__name__).warning("Redis is unreachable, so the job waits for a later tick: %s", error)
 
 
 def _tick() -> None:
-    jobs.tick(send_scan)
+    jobs.tick(send_job)
 
 
 tick_task = app.task(_tick, name="claimwatch.tick")

@@ -16,7 +16,7 @@ from portal import jobs
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_SCANS_AT_ONCE = 4
+_OF_EACH_JOB_AT_ONCE = 4
 
 
 def bind_server(port: int) -> ThreadedWSGIServer:
@@ -29,18 +29,18 @@ def bind_server(port: int) -> ThreadedWSGIServer:
 
 
 def start_jobs() -> None:
-    slots = threading.Semaphore(_SCANS_AT_ONCE)
-    waiting: set[int] = set()
+    slots = {name: threading.Semaphore(_OF_EACH_JOB_AT_ONCE) for name in jobs.JOBS}
+    waiting: set[tuple[str, int]] = set()
 
-    def scan(cluster_id: int) -> None:
-        with slots:
-            waiting.discard(cluster_id)
-            _survive(partial(jobs.scan_if_due, cluster_id))
+    def run(name: str, row_id: int) -> None:
+        with slots[name]:
+            waiting.discard((name, row_id))
+            _survive(partial(jobs.JOBS[name], row_id))
 
-    def dispatch(cluster_id: int) -> None:
-        if cluster_id not in waiting:
-            waiting.add(cluster_id)
-            threading.Thread(target=scan, args=[cluster_id], daemon=True).start()
+    def dispatch(name: str, row_id: int) -> None:
+        if (name, row_id) not in waiting:
+            waiting.add((name, row_id))
+            threading.Thread(target=run, args=[name, row_id], daemon=True).start()
 
     def keep_ticking() -> None:
         while True:

@@ -10,16 +10,19 @@ from django.db.models import Q, QuerySet
 
 from audit.findings import Severity
 from audit.grants import Capability
-from audit.models import Finding, Grant
+from audit.models import Finding, FindingQuerySet, Grant, Waiver
 from audit.rules import RULES
+from audit.waivers import WaiverStatus
 from claims.metrics import Feed, Metric
 from claims.models import ClaimEvent, CpuPool, Device, Exposure, MetricPoint, SharedCpuPod, Tracked
 from claims.sightings import Event
 from claims.times import parse_time
+from portal.changes import Kind
 from portal.queries import containing, mentioning, subject_called
 from portal.timeline_queries import since_then
 
 FINDING_STATUSES = [(status, status) for status in ("open", "waived", "resolved")]
+CONTROLS = sorted({control for rule in RULES.values() for control in rule.controls})
 NO_PROFILE = "-"  # no object can have this name
 
 
@@ -40,14 +43,29 @@ class TimeFilter(filters.IsoDateTimeFilter):  # type: ignore[misc]
     field_class = _TimeField
 
 
-class FindingFilter(filters.FilterSet):  # type: ignore[misc]
+class AsOfFilter(filters.FilterSet):  # type: ignore[misc]
+    at = TimeFilter(method="already_applied", help_text="As of this time. The default is the last scan.")
+
+    def already_applied(self, rows: QuerySet[Any], name: str, time: datetime) -> QuerySet[Any]:
+        """The time chooses the scan as well as the rows, so the view applies it."""
+        return rows
+
+
+class FindingFilter(AsOfFilter):
     cluster = filters.CharFilter("cluster__slug", help_text="A cluster's slug.")
     rule = filters.MultipleChoiceFilter(choices=_choices(RULES), distinct=False, help_text="May be repeated.")
     severity = filters.MultipleChoiceFilter(
-        choices=_choices(reversed(Severity)), distinct=False, help_text="Exactly this one. May be repeated."
+        choices=_choices(reversed(Severity)), method="by_severity", help_text="Exactly this one. May be repeated."
     )
     status = filters.ChoiceFilter(
-        choices=[*FINDING_STATUSES, ("all", "all")], method="by_status", help_text="The default is `open`."
+        choices=[*FINDING_STATUSES, *_choices(["unresolved", "all"])],
+        method="by_status",
+        help_text="The default is `open`. `unresolved` is open or waived.",
+    )
+    control = filters.ChoiceFilter(
+        choices=_choices([*CONTROLS, *(control.split()[1] for control in CONTROLS)]),
+        method="by_control",
+        help_text="A related control, as `NIST AC-6` or `5.1.1`.",
     )
     namespace = filters.CharFilter(max_length=253, help_text="The namespace of the finding's object.")
     since = TimeFilter("first_seen", lookup_expr="gte", help_text="First seen at or after this time.")
@@ -68,21 +86,24 @@ class FindingFilter(filters.FilterSet):  # type: ignore[misc]
             data["status"] = data.get("status") or "open"
         super().__init__(data, *args, **kwargs)
 
-    def by_status(self, rows: QuerySet[Finding], name: str, status: str) -> QuerySet[Finding]:
-        if status == "all":
-            return rows
-        return rows.none() if status == "waived" else rows.filter(resolved_at__isnull=status == "open")
+    def by_status(self, rows: FindingQuerySet, name: str, status: str) -> FindingQuerySet:
+        selections = {
+            "open": rows.open,
+            "waived": rows.waived,
+            "unresolved": rows.unresolved,
+            "resolved": rows.resolved,
+        }
+        return rows if status == "all" else selections[status](self.form.cleaned_data["at"])
+
+    def by_severity(self, rows: QuerySet[Finding], name: str, severities: list[str]) -> QuerySet[Finding]:
+        return rows.filter(Q(rank_then__in=[Severity(severity).rank for severity in severities]))
+
+    def by_control(self, rows: QuerySet[Finding], name: str, control: str) -> QuerySet[Finding]:
+        related = (rule.id for rule in RULES.values() for one in rule.controls if control in (one, one.split()[1]))
+        return rows.filter(rule__in=list(related))
 
     def search(self, rows: QuerySet[Finding], name: str, text: str) -> QuerySet[Finding]:
         return rows.filter(mentioning(text))
-
-
-class AsOfFilter(filters.FilterSet):  # type: ignore[misc]
-    at = TimeFilter(method="already_applied", help_text="As of this time. The default is the last scan.")
-
-    def already_applied(self, rows: QuerySet[Any], name: str, time: datetime) -> QuerySet[Any]:
-        """The time chooses the scan as well as the rows, so the view applies it."""
-        return rows
 
 
 class GrantFilter(AsOfFilter):
@@ -212,4 +233,32 @@ class MetricFilter(filters.FilterSet):  # type: ignore[misc]
 
     class Meta:
         model = MetricPoint
+        fields: list[str] = []
+
+
+class WaiverFilter(filters.FilterSet):  # type: ignore[misc]
+    cluster = filters.CharFilter("cluster__slug")
+    rule = filters.ChoiceFilter(choices=_choices(RULES))
+    namespace = filters.CharFilter()
+    status = filters.MultipleChoiceFilter(
+        choices=_choices(WaiverStatus), method="by_status", help_text="May be repeated."
+    )
+
+    class Meta:
+        model = Waiver
+        fields: list[str] = []
+
+    def by_status(self, rows: QuerySet[Waiver], name: str, statuses: list[str]) -> QuerySet[Waiver]:
+        return rows.filter(Q(status__in=statuses))
+
+
+class ChangeFilter(filters.FilterSet):  # type: ignore[misc]
+    """Changes are worked out from several tables, so the route applies these itself."""
+
+    since = TimeFilter("first_seen", help_text="After this time. The default is 7 days before `until`.")
+    until = TimeFilter("first_seen", help_text="The default is now.")
+    change = filters.MultipleChoiceFilter("rule", choices=_choices(Kind), help_text="May be repeated.")
+
+    class Meta:
+        model = Finding
         fields: list[str] = []

@@ -60,7 +60,7 @@ def set_sources(cluster: Cluster, change: Change) -> None:
     if not sources.exists():
         # No scan could ever recheck them.
         on_metrics = [rule.id for rule in RULES.values() if rule.extra is Extra.METRICS]
-        Finding.objects.open().filter(cluster=cluster, rule__in=on_metrics).update(resolved_at=timezone.now())
+        Finding.objects.unresolved().filter(cluster=cluster, rule__in=on_metrics).update(resolved_at=timezone.now())
 
 
 def read_sources(cluster: Cluster, credentials: Callable[[], Credentials], time: datetime) -> MetricUpdate:

@@ -5,15 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Count, Exists, Q
-from django.db.models.functions import Coalesce, Greatest
+from django.db.models import Exists, Q
 from django.shortcuts import get_object_or_404
 
-from audit.findings import Severity
 from audit.grants import Capability
 from audit.matrix import FOLDED
-from audit.models import OF_OUTER_HOLDER, Finding, FindingQuerySet, Grant, GrantQuerySet, Holder, HolderQuerySet
-from audit.rules.evidence import namespace_named_by
+from audit.models import OF_OUTER_HOLDER, Grant, GrantQuerySet, Holder, HolderQuerySet
 from audit.selection import parse_subject
 from claims.models import Cluster, ClusterQuerySet, Scan, ScanQuerySet
 from claims.refs import Ref
@@ -34,9 +31,16 @@ def scans(user: Reader, cluster: Cluster) -> ScanQuerySet:
     return Scan.objects.visible_to(user).filter(cluster=cluster)
 
 
+def _pruned(cluster: Cluster, time: datetime | None) -> bool:
+    """What is left of that time is only what lasted, and would pass for all there was."""
+    return bool(time and cluster.pruned_before and time < cluster.pruned_before)
+
+
 def scan_at(user: Reader, cluster: Cluster, time: datetime | None) -> Scan | None:
     if time is None:
         return cluster.last_scan
+    if _pruned(cluster, time):
+        return None
     published = scans(user, cluster).filter(status=Scan.Status.PUBLISHED, taken_at__lte=time)
     return published.order_by("taken_at", "pk").last()
 
@@ -66,31 +70,6 @@ def scan_json(user: Reader, scan: Scan) -> dict[str, Any]:
     }
 
 
-def findings(user: Reader) -> FindingQuerySet:
-    last_seen = Greatest("first_seen", Coalesce("unseen_after", "cluster__last_scan__taken_at", "first_seen"))
-    return Finding.objects.visible_to(user).select_related("cluster").annotate(last_seen=last_seen)
-
-
-def finding_json(user: Reader, finding: Finding) -> dict[str, Any]:
-    """What names another tenant is left out for a reader who sees only some namespaces."""
-    scope, cluster_id = user.scope, finding.cluster_id
-
-    def sees_fact(fact: str) -> bool:
-        namespace = namespace_named_by(fact)
-        return not namespace or scope.sees_namespace(cluster_id, namespace)
-
-    plain = ("id", "fingerprint", "rule", "severity", "status", "message", "remedy")
-    return {
-        **{name: getattr(finding, name) for name in (*plain, "first_seen", "last_seen", "resolved_at")},
-        "cluster": finding.cluster.slug,
-        "object": finding.object.as_json(),
-        "evidence": list(filter(sees_fact, finding.evidence)),
-        "related": [ref for ref in finding.related if scope.sees(cluster_id, Ref.from_json(ref))],
-        "via": visible_via(user, cluster_id, finding.via),
-        "location": finding.location if scope.sees_whole(cluster_id) else None,
-    }
-
-
 def visible_via(user: Reader, cluster_id: int, via: list[dict[str, Any]]) -> list[dict[str, Any]]:
     """Without other tenants' bindings, or their namespaces among a rule's resourceNames."""
     if user.scope.sees_whole(cluster_id):
@@ -109,26 +88,25 @@ def visible_via(user: Reader, cluster_id: int, via: list[dict[str, Any]]) -> lis
     return [entry | {"rules": list(map(masked, entry["rules"]))} for entry in seen]
 
 
-def open_by_severity(user: Reader, of_clusters: Iterable[Cluster]) -> dict[int, dict[str, int]]:
-    """For each cluster's id, a count for every severity, worst first."""
-    tallies = {cluster.pk: {severity.value: 0 for severity in reversed(Severity)} for cluster in of_clusters}
-    rows = Finding.objects.visible_to(user).open().filter(cluster__in=list(tallies))
-    for cluster_id, severity, number in rows.values_list("cluster", "severity").annotate(Count("pk")):
-        tallies[cluster_id][severity] = number
-    return tallies
-
-
 def grants(user: Reader, cluster: Cluster, at: datetime | None = None) -> GrantQuerySet:
-    return Grant.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    rows = Grant.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    return rows.none() if _pruned(cluster, at) else rows
 
 
-def holders(user: Reader, cluster: Cluster) -> HolderQuerySet:
-    return Holder.objects.visible_to(user).filter(cluster=cluster).as_of()
+def grant_json(user: Reader, grant: Grant) -> dict[str, Any]:
+    return grant.as_json() | {"via": visible_via(user, grant.cluster_id, grant.via)}
 
 
-def holders_of(user: Reader, cluster: Cluster, wanted: Q) -> HolderQuerySet:
+def holders(user: Reader, cluster: Cluster, at: datetime | None = None) -> HolderQuerySet:
+    if not user.scope.sees_whole(cluster.pk) or _pruned(cluster, at):
+        return holders_of(user, cluster, Q(), at)
+    return Holder.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+
+
+def holders_of(user: Reader, cluster: Cluster, wanted: Q, at: datetime | None = None) -> HolderQuerySet:
     """The subjects that hold a grant which matches."""
-    return holders(user, cluster).filter(Exists(grants(user, cluster).filter(wanted, **OF_OUTER_HOLDER)))
+    rows = Holder.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    return rows.filter(Exists(grants(user, cluster, at).filter(wanted, **OF_OUTER_HOLDER)))
 
 
 def unfolded(rows: HolderQuerySet) -> HolderQuerySet:
@@ -152,9 +130,11 @@ def mentioning(text: str) -> Q:
     return containing(text, "namespace", "name") | Q(message__icontains=text) | Q(rule__icontains=text)
 
 
-def grants_by_subject(user: Reader, cluster: Cluster, of_holders: Iterable[Holder]) -> dict[str, list[dict[str, Any]]]:
+def grants_by_subject(
+    user: Reader, cluster: Cluster, of_holders: Iterable[Holder], at: datetime | None = None
+) -> dict[str, list[dict[str, Any]]]:
     """Enough of each grant to draw a cell, without its paths."""
-    rows = grants(user, cluster).filter(subject_key__in=[holder.key for holder in of_holders])
+    rows = grants(user, cluster, at).filter(subject_key__in=[holder.key for holder in of_holders])
     found = defaultdict(list)
     for key, capability, driver, namespace, nodes, names in rows.values_list(
         "subject_key", "capability", "driver", "namespace", "nodes", "names"

@@ -1,6 +1,9 @@
 """Django's settings, from the CLAIMWATCH_* variables."""
 
 import os
+import re
+from datetime import timedelta
+from email.utils import parseaddr
 from importlib.resources import files
 from typing import Any
 from urllib.parse import SplitResult, urlsplit
@@ -39,6 +42,13 @@ def _database() -> dict[str, Any]:
     return config | {"OPTIONS": options | config.get("OPTIONS", {})}
 
 
+def _days(name: str, default: int, least: int = 1) -> timedelta:
+    value = os.environ.get(name, "").strip() or str(max(default, least))
+    if not (value.isdecimal() and len(value) < 6 and least <= int(value)):
+        raise InputError(f"{name} must be a number of days, from {least} to 99999")
+    return timedelta(days=int(value))
+
+
 _base = _url_setting("CLAIMWATCH_BASE_URL", "http", "https") or urlsplit("http://127.0.0.1:8000")
 if not _base.hostname or _base.path.strip("/"):
     raise InputError("CLAIMWATCH_BASE_URL must name a host and no path, as in https://claimwatch.example.com")
@@ -57,6 +67,16 @@ DATABASES = {"default": _database()}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = _url_setting("CLAIMWATCH_REDIS_URL", "redis", "rediss") and os.environ["CLAIMWATCH_REDIS_URL"].strip()
 
+KEEP_ORDINARY = _days("CLAIMWATCH_KEEP_ORDINARY_DAYS", 7)
+KEEP_AUDIT = _days("CLAIMWATCH_KEEP_AUDIT_DAYS", 365, least=KEEP_ORDINARY.days)
+
+MAIL_SERVER = _url_setting("CLAIMWATCH_EMAIL_URL", "smtp", "smtp+tls", "smtps", "smtp+ssl")
+if MAIL_SERVER and not MAIL_SERVER.hostname:
+    raise InputError("CLAIMWATCH_EMAIL_URL must name a host, as in smtp+tls://user:password@mail.example.com")
+MAIL_FROM = os.environ.get("CLAIMWATCH_EMAIL_FROM", "").strip() or "Claimwatch <claimwatch@localhost>"
+if not (MAIL_FROM.isprintable() and re.fullmatch(r"[!-?A-~]+@[\w.-]+", parseaddr(MAIL_FROM)[1], re.ASCII)):
+    raise InputError("CLAIMWATCH_EMAIL_FROM must be one address, as in `Claimwatch <claimwatch@example.com>`")
+
 INSTALLED_APPS = [
     "portal",
     "audit",
@@ -64,6 +84,7 @@ INSTALLED_APPS = [
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
+    "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
     "django_htmx",
@@ -82,6 +103,7 @@ MIDDLEWARE = [
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
@@ -90,7 +112,10 @@ TEMPLATES = [
         "BACKEND": "django.template.backends.django.DjangoTemplates",
         "APP_DIRS": True,
         "OPTIONS": {
-            "context_processors": ["django.template.context_processors.request"],
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.messages.context_processors.messages",
+            ],
             "builtins": ["django.contrib.humanize.templatetags.humanize", "portal.templatetags.pages"],
         },
     }
@@ -101,6 +126,7 @@ STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
 WHITENOISE_USE_FINDERS = True  # straight from the installed packages, with no collectstatic step
 
 AUTH_USER_MODEL = "portal.User"
+MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 LOGIN_URL = "sign-in"
 LOGOUT_REDIRECT_URL = "sign-in"
 KNOX_TOKEN_MODEL = "knox.AuthToken"
@@ -126,7 +152,7 @@ REST_FRAMEWORK = {
     ],
     "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
-    "DEFAULT_PARSER_CLASSES": ["rest_framework.parsers.JSONParser"],
+    "DEFAULT_PARSER_CLASSES": ["portal.api.parsing.JsonParser"],
     "DEFAULT_PAGINATION_CLASS": "portal.api.pagination.ById",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
 }
@@ -140,6 +166,7 @@ SPECTACULAR_SETTINGS = {
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "/static/portal/icon.svg",
     "ENUM_NAME_OVERRIDES": {
+        "Severity": "audit.findings.SEVERITIES",
         "FindingStatus": "portal.filters.FINDING_STATUSES",
         "DeviceStatus": "portal.api.timeline_shapes.DEVICE_STATUSES",
         "ScanSource": "claims.models.Scan.Source",

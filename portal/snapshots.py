@@ -22,6 +22,7 @@ from claims.state import ClusterState
 from portal.leases import Held, LeaseBusy, holding
 from portal.metric_sources import read_sources
 from portal.registry import cluster_for_import
+from portal.reports.webhooks import announce
 
 _WAIT_FOR_RUNNING_SCAN = 900
 _MANY_ROWS = 1000
@@ -98,7 +99,8 @@ def _publish(
         lease.confirm()
         cluster.refresh_from_db()
         check_succession(cluster, audit.state)
-        scan = publish(cluster, audit, metrics, source, time.monotonic() - clock)
+        scan, outcome = publish(cluster, audit, metrics, source, time.monotonic() - clock)
+        announce(cluster, outcome.opened + outcome.widened)
     if connection.vendor == "postgresql" and scan.versions_written > max(
         _MANY_ROWS, sum(scan.object_counts.values()) / 5
     ):

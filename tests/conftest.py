@@ -63,6 +63,13 @@ def corpus():
 
 
 @pytest.fixture(scope="session")
+def schemas():
+    if not (folder := SHARED / "formats").is_dir():
+        pytest.skip("the published schemas are not beside this checkout, in ../shared/formats")
+    return folder
+
+
+@pytest.fixture(scope="session")
 def running_plane():
     with control_plane() as started:
         yield started

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from audit.waiver_file import read_waivers
 from tests.support import rule_reference
 
 ROOT = Path(__file__).parents[1]
@@ -20,4 +21,16 @@ def test_every_link_leads_somewhere(page):
         assert target.is_file(), file
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
-            assert anchor in [heading.lower().replace(" ", "-").replace("'", "") for heading in headings], anchor
+            assert anchor in [
+                heading.lower().replace(" ", "-").replace("'", "").replace(",", "") for heading in headings
+            ], anchor
+
+
+def test_the_example_waivers_can_be_read(tmp_path):
+    (example := tmp_path / "waivers.yaml").write_text(
+        re.search(r"```yaml(.*?)```", (ROOT / "docs/waivers.md").read_text(), re.DOTALL)[1]
+    )
+    assert [(terms.covers, len(terms.evidence or ())) for terms in read_waivers(str(example))] == [
+        ("object", 4),
+        ("namespace", 0),
+    ]

@@ -1,22 +1,35 @@
-"""The matrix for a spreadsheet. A name that looks like a formula stays text."""
+"""The matrix and the findings for a spreadsheet. A name that looks like a formula stays text."""
 
 import io
+from collections.abc import Iterable, Iterator
+from datetime import datetime
 
 from defusedcsv import csv
 
+from audit.formats.export import Export, rule_of, title_of
 from audit.selection import Selection
 from audit.wording import printable
+from claims.refs import Ref
+from claims.times import rfc_3339
 
-_HEADER = (
+_MATRIX_HEADER = (
     "kind,subject_namespace,subject,standing,capability,driver,namespace,nodes,verbs,names,via,enforcement,not_seen"
+)
+_FINDINGS_HEADER = (
+    "cluster,status,severity,rule,title,group,kind,namespace,name,message,remedy,evidence,related,controls,file,line,"
+    "fingerprint,first_seen,last_seen,resolved_at,waived_by,waived_until,waiver_reason,new,not_seen"
 )
 
 
-def matrix_csv(selection: Selection) -> str:
-    state = selection.state
+def _line(cells: Iterable[object]) -> str:
+    texts = (rfc_3339(cell) if isinstance(cell, datetime) else "" if cell is None else str(cell) for cell in cells)
     output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(_HEADER.split(","))
+    csv.writer(output, lineterminator="\n").writerow(list(map(printable, texts)))
+    return output.getvalue()
+
+
+def matrix_csv(selection: Selection) -> str:
+    state, lines = selection.state, [f"{_MATRIX_HEADER}\n"]
     for holder in selection.holders:
         subject = holder.subject
         for grant in selection.grants_of(holder):
@@ -27,5 +40,24 @@ def matrix_csv(selection: Selection) -> str:
                 *(" ".join(grant.verbs), " ".join(grant.names or ()), via),
                 *(state.server.enforcement, " ".join(state.causes_by_name)),
             ]
-            writer.writerow([printable(cell or "") for cell in cells])
-    return output.getvalue()
+            lines.append(_line(cells))
+    return "".join(lines)
+
+
+def findings_csv(export: Export) -> Iterator[str]:
+    yield f"{_FINDINGS_HEADER}\n"
+    for finding in export.findings(False):
+        waiver, rule = finding["waiver"] or {}, rule_of(finding)
+        cells = finding | finding["object"] | (finding["location"] or {})
+        cells |= {
+            "title": title_of(finding),
+            "evidence": "; ".join(finding["evidence"]),
+            "related": "; ".join(str(Ref.from_json(ref)) for ref in finding["related"]),
+            "controls": "; ".join(rule.controls if rule else ()),
+            "waived_by": waiver.get("author"),
+            "waived_until": waiver.get("expires_at"),
+            "waiver_reason": waiver.get("reason"),
+            "new": {True: "true", False: "false", None: ""}[finding.get("new")],
+            "not_seen": " ".join(export.origin_of(finding).not_seen),
+        }
+        yield _line(cells.get(column) for column in _FINDINGS_HEADER.split(","))

@@ -1,17 +1,29 @@
 """The JSON of `scan` and `matrix`."""
 
 import json
+from collections.abc import Iterable, Iterator
 from typing import Any
 
-from audit.engine import Audit
+from audit.review import Review
 from audit.selection import Selection
 from audit.wording import blind_spot
 from claims.state import ClusterState
+from claims.times import rfc_3339
 
 
 def to_text(document: object) -> str:
     """ASCII only, so that no name can steer a terminal."""
-    return json.dumps(document, indent=2) + "\n"
+    return json.dumps(document, indent=2, default=rfc_3339) + "\n"
+
+
+def compact(document: object) -> str:
+    return json.dumps(document, default=rfc_3339)
+
+
+def array_items(items: Iterable[object]) -> Iterator[str]:
+    """What stands between an array's brackets, an item to a line."""
+    for number, item in enumerate(items):
+        yield f"{',' * bool(number)}\n{compact(item)}"
 
 
 def _source(state: ClusterState) -> dict[str, Any]:
@@ -23,11 +35,13 @@ def _source(state: ClusterState) -> dict[str, Any]:
     }
 
 
-def scan_document(audit: Audit) -> dict[str, Any]:
+def scan_document(review: Review) -> dict[str, Any]:
+    audit = review.audit
     return {
-        "findings": [finding.as_json() for finding in audit.findings],
+        "findings": list(map(review.finding_json, audit.findings)),
         **_source(audit.state),
         "missing_roles": [role.as_json() for role in sorted(audit.facts.matrix.rbac.missing_roles)],
+        "waivers": review.waivers_json,
         "skipped_rules": audit.skipped_as_json,
         "undecided": [{"rule": rule, "object": ref.as_json()} for rule, ref in sorted(audit.undecided.values())],
     }

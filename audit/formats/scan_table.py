@@ -11,6 +11,7 @@ from audit.engine import Audit
 from audit.facts import Extra
 from audit.findings import Finding
 from audit.formats.terminal import indented, missing_coverage, route, severity_label, source_note, text
+from audit.review import Review
 from audit.rules import RULES
 from audit.wording import count, listing
 
@@ -18,16 +19,18 @@ _MOST_ROUTES = 4
 _EXPECTED = [extra.lacking for extra in Extra]
 
 
-def scan_table(audit: Audit) -> Iterator[RenderableType]:
+def scan_table(review: Review) -> Iterator[RenderableType]:
+    audit = review.audit
     yield from missing_coverage(audit.state)
-    for (severity, rule), group in groupby(audit.findings, key=lambda finding: (finding.severity, finding.rule)):
+    for (severity, rule), group in groupby(review.unanswered, key=lambda finding: (finding.severity, finding.rule)):
         yield text(severity_label(severity), "  ", (rule.title, "bold"), "  ", (rule.id, "dim"))
         yield indented(text((rule.risk, "dim")), 2)
         yield text()
         for finding in group:
             yield from _finding(finding, audit)
     yield from _not_judged(audit)
-    yield _verdict(audit)
+    yield _verdict(review)
+    yield from _accepted(review)
     if audit.skipped and not audit.state.refused:
         yield from _skipped_as_expected(audit)
     yield source_note(audit.state)
@@ -78,14 +81,24 @@ def _skipped_as_expected(audit: Audit) -> Iterator[RenderableType]:
             yield text((f"Skipped {listing(rule_ids)}: {expected}.", "dim"))
 
 
-def _verdict(audit: Audit) -> RenderableType:
+def _accepted(review: Review) -> Iterator[RenderableType]:
+    for terms, ruling in review.rulings.items():
+        if ruling.covered:
+            who = f"{terms.author}, until {terms.expires_at:%Y-%m-%d}"
+            yield text((f"Waived: {terms.rule} for {terms.subject}. {terms.reason} ({who})", "dim"))
+
+
+def _verdict(review: Review) -> RenderableType:
+    audit, accepted = review.audit, {"waived": review.waived, "already in the baseline": review.known}
     ran = f"{len(RULES) - len(audit.skipped)} of {len(RULES)} rules ran"
-    if audit.findings:
-        tally = Counter(finding.severity for finding in audit.findings)
+    if besides := [f"{len(some):,} {how}" for how, some in accepted.items() if some]:
+        ran = f"Not counted: {listing(besides)}. {ran}"
+    if review.unanswered:
+        tally = Counter(finding.severity for finding in review.unanswered)
         totals = ", ".join(f"{number} {severity}" for severity, number in tally.items())
-        return text((count(len(audit.findings), "finding"), "bold"), f": {totals}. {ran}.")
+        return text((count(len(review.unanswered), "finding"), "bold"), f": {totals}. {ran}.")
     if audit.state.refused:
         return text(("Not a clean result:", "bold red"), f" nothing was found in what could be read. {ran}.")
     if len(audit.skipped) == len(RULES):
         return text(("Nothing was judged:", "bold yellow"), " the input holds no kind that a rule needs.")
-    return text(("No findings.", "bold green"), f" {ran}.")
+    return text((f"No {'other ' * bool(besides)}findings.", "bold green"), f" {ran}.")

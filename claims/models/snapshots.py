@@ -39,6 +39,8 @@ class Cluster(models.Model):
     interval = models.PositiveIntegerField(default=DEFAULT_INTERVAL, help_text="seconds between scans")
     next_scan_at = models.DateTimeField(default=timezone.now)
     dispatched_at = models.DateTimeField(null=True)
+    last_pruned_at = models.DateTimeField(default=timezone.now, help_text="or when it was added")
+    pruned_before = models.DateTimeField(null=True, help_text="history is not whole before this")
     last_scan = models.ForeignKey("Scan", models.SET_NULL, null=True, related_name="+")
     last_failure = models.ForeignKey("Scan", models.SET_NULL, null=True, related_name="+")  # if since `last_scan`
 

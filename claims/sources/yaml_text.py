@@ -20,11 +20,11 @@ _SEPARATOR = re.compile(r"\n\ufeff?(?:---|\.\.\.)(?=\s|$)")
 _PREAMBLE = re.compile(r"(?:\ufeff|[ \t]*(?:#.*)?\n|%.*(?:\n|$))*")
 _CHART = re.compile(r"^# Source: (.+?)/templates/", re.MULTILINE)
 _TOO_DEEP = re.compile(rf"\n[-?: \t]{{{MAX_INDENT}}}")
-_FIRST_ITEM = re.compile(r"(?:\A|\nitems:[ \t]*)(?:\n[ \t]*(?:#.*)?)*?(\n *-)\s")
+_FIRST_ITEM = r"(?:\A|\n%s:[ \t]*)(?:\n[ \t]*(?:#.*)?)*?(\n *-)\s"
 _RENDER_FIRST = "this looks like a template; render it first, as in `helm template CHART | claimwatch scan -`"
 
 
-def documents(text: str, file: str) -> Iterator[tuple[Any, Location, list[int]]]:
+def documents(text: str, file: str, items_key: str = "items") -> Iterator[tuple[Any, Location, list[int]]]:
     """Each document that is not empty, where it starts, and the lines of its items if it is a list."""
     line = 0
     # Every piece but the first begins with the rest of its separator's line.
@@ -37,11 +37,11 @@ def documents(text: str, file: str) -> Iterator[tuple[Any, Location, list[int]]]
         chart = _CHART.search(preamble)
         location = Location(file, start, chart[1] if chart else "")
         if (document := _load(body, location)) is not None:
-            yield document, location, _item_lines(body, start - 1)
+            yield document, location, _item_lines(body, start - 1, items_key)
 
 
-def _item_lines(body: str, line: int) -> list[int]:
-    if not (first := _FIRST_ITEM.search(body)):
+def _item_lines(body: str, line: int, items_key: str) -> list[int]:
+    if not (first := re.search(_FIRST_ITEM % items_key, body)):
         return []
     lines, position = [], 0
     for item in re.compile(first[1] + r"\s").finditer(body, first.start(1)):

@@ -17,7 +17,7 @@ class BearerAuthentication(TokenAuthentication):  # type: ignore[misc]
         # The limits go when their cluster is removed, and the token must go with them rather than widen.
         if not (limits := Token.objects.filter(secret=secret).first()):
             raise AuthenticationFailed("Invalid token.")
-        user.scope = user.scope.within(limits.reach)
+        user.scope, user.token_limit = user.scope.within(limits.reach), limits.reach
         return user, secret
 
 

@@ -66,6 +66,13 @@ class Location(Shape):
     line = s.IntegerField()
 
 
+class WaiverSummary(Shape):
+    id = s.IntegerField()
+    author = s.CharField()
+    reason = s.CharField()
+    expires_at = s.DateTimeField()
+
+
 class Finding(Shape):
     id = s.IntegerField()
     cluster = s.CharField()
@@ -73,7 +80,9 @@ class Finding(Shape):
     rule = s.CharField()
     severity = one_of(Severity)
     status = s.ChoiceField(FINDING_STATUSES)
+    waiver = WaiverSummary(allow_null=True)
     object = Reference()
+    workload = Reference(allow_null=True, help_text="Whose pod or claim the object is.")
     message = s.CharField()
     remedy = s.CharField()
     evidence = texts()

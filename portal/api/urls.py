@@ -1,7 +1,12 @@
+from typing import Any
+
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from portal.api import cpu_views, metric_views, timeline_views, views
+from portal.api import cpu_views, history_views, metric_views, report_views, timeline_views, views, waiver_views
+
+_ALL: dict[str, Any] = {"get": "list", "post": "create"}
+_ONE: dict[str, Any] = {"get": "retrieve", "patch": "partial_update", "delete": "destroy"}
 
 urlpatterns = [
     path("v1/clusters/", views.Clusters.as_view({"get": "list"})),
@@ -17,6 +22,20 @@ urlpatterns = [
     path("v1/clusters/<slug:slug>/cpu-pools/", cpu_views.CpuPools.as_view({"get": "show"})),
     path("v1/clusters/<slug:slug>/shared-cpu-pods/", cpu_views.SharedCpuPods.as_view({"get": "show"})),
     path("v1/clusters/<slug:slug>/metrics/", metric_views.Metrics.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/changes/", history_views.Changes.as_view({"get": "show"})),
+    path("v1/waivers/", waiver_views.Waivers.as_view(_ALL)),
+    path("v1/waivers/export/", waiver_views.WaiverFile.as_view({"get": "show"}), name="waiver-file"),
+    path("v1/waivers/<int:id>/", waiver_views.Waivers.as_view({"get": "retrieve", "delete": "destroy"})),
+    path("v1/report-schedules/", report_views.Schedules.as_view(_ALL)),
+    path("v1/report-schedules/<int:id>/", report_views.Schedules.as_view(_ONE)),
+    path("v1/report-schedules/<int:id>/preview/", report_views.Schedules.as_view({"get": "preview"})),
+    path("v1/report-schedules/<int:id>/send/", report_views.Schedules.as_view({"post": "send"})),
+    path("v1/report-schedules/<int:id>/deliveries/", report_views.Schedules.as_view({"get": "deliveries"})),
+    path("v1/webhooks/", report_views.Webhooks.as_view(_ALL)),
+    path("v1/webhooks/<int:id>/", report_views.Webhooks.as_view(_ONE)),
+    path("v1/webhooks/<int:id>/test/", report_views.Webhooks.as_view({"post": "send"})),
+    path("v1/webhooks/<int:id>/deliveries/", report_views.Webhooks.as_view({"get": "deliveries"})),
+    path("v1/findings/export/", history_views.FindingExport.as_view({"get": "show"}), name="export"),
     path("v1/findings/", views.Findings.as_view({"get": "list"})),
     path("v1/findings/<int:id>/", views.Findings.as_view({"get": "retrieve"})),
     path("v1/rules/", views.Rules.as_view({"get": "list"})),

@@ -1,5 +1,8 @@
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any, cast
 
+from django.http import StreamingHttpResponse
 from django_filters.rest_framework import DjangoFilterBackend
 from drf_spectacular.utils import extend_schema
 from rest_framework.exceptions import NotFound, PermissionDenied, ValidationError
@@ -10,11 +13,14 @@ from rest_framework.viewsets import GenericViewSet
 from audit.models import Finding, Grant
 from audit.rules import RULES
 from audit.wording import blind_spot
+from claims.fields import storable
 from claims.models import Cluster, Scan
 from claims.state import Enforcement
-from portal import jobs, queries
+from claims.times import rfc_3339
+from portal import finding_queries, jobs, queries
 from portal.api import pagination, shapes
 from portal.filters import FindingFilter, GrantFilter
+from portal.inputs.fields import Input
 from portal.models import User
 
 
@@ -44,6 +50,22 @@ class Route(GenericViewSet[Any]):
             raise ValidationError(asked.errors)
         return asked.form.cleaned_data[name]
 
+    def asked_clusters(self) -> list[Cluster]:
+        """An unknown one is a 404, because an empty list would read as a clean cluster."""
+        slug = self.request.query_params.get("cluster")
+        return [queries.cluster_or_404(self.user, storable(slug))] if slug else list(queries.clusters(self.user))
+
+    def require_writer(self) -> None:
+        if not self.user.scope.writing.reaches:
+            raise PermissionDenied("This needs the auditor role, and a token that is not read-only.")
+
+    def written(self, form: type[Input], changing: Any = None) -> Any:
+        self.require_writer()
+        given = form(changing, data=self.request.data, partial=changing is not None, context={"user": self.user})
+        given.is_valid(raise_exception=True)
+        given.save()
+        return given
+
     def page_of(self, rows: Any) -> list[Any]:
         return list(self.paginate_queryset(rows) or ())
 
@@ -52,6 +74,23 @@ class Route(GenericViewSet[Any]):
 
     def answer(self, item: dict[str, Any]) -> Response:
         return Response(self.get_serializer(item).data)
+
+
+class Download(Route):
+    def perform_content_negotiation(self, request: Request, force: bool = False) -> Any:
+        """Whatever the caller accepts: only an error is rendered."""
+        return super().perform_content_negotiation(request, force=True)
+
+    def download(self, pieces: Iterable[str], name: str, media_type: str) -> StreamingHttpResponse:
+        headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+        return StreamingHttpResponse(_in_chunks(pieces), content_type=f"{media_type}; charset=utf-8", headers=headers)
+
+
+def _in_chunks(pieces: Iterable[str]) -> Iterator[str]:
+    """A server makes a system call for each."""
+    remaining = iter(pieces)
+    while some := list(islice(remaining, 200)):
+        yield "".join(some)
 
 
 class Clusters(Route):
@@ -68,7 +107,7 @@ class Clusters(Route):
         return self.answer(self._describe([self.cluster])[0])
 
     def _describe(self, clusters: Any) -> Any:
-        tallies = queries.open_by_severity(self.user, clusters)
+        tallies = finding_queries.open_by_severity(self.user, clusters)
         return [_cluster_json(self.user, cluster) | {"open_findings": tallies[cluster.pk]} for cluster in clusters]
 
 
@@ -99,16 +138,18 @@ class Findings(Route):
 
     def list(self, request: Request) -> Response:
         """Findings, oldest first. One that is resolved and comes back has a new id and the same fingerprint."""
-        rows = self.filter_queryset(queries.findings(self.user))
-        if slug := request.query_params.get("cluster"):
-            queries.cluster_or_404(self.user, slug)  # an empty list would read as a clean cluster
-        return self.answer_list([queries.finding_json(self.user, finding) for finding in self.page_of(rows)])
+        at = self.asked("at")
+        for cluster in self.asked_clusters() if at or request.query_params.get("cluster") else ():
+            if at and cluster.pruned_before and at < cluster.pruned_before:
+                raise ValidationError({"at": [f"History of {cluster} is kept from {rfc_3339(cluster.pruned_before)}."]})
+        rows = finding_queries.as_of(self.page_of(self.filter_queryset(finding_queries.findings(self.user, at))), at)
+        return self.answer_list([finding_queries.finding_json(self.user, finding) for finding in rows])
 
     def retrieve(self, request: Request, id: int) -> Response:
         """One finding, open or not."""
-        if not (finding := queries.findings(self.user).filter(pk=id).first()):
+        if not (finding := next(finding_queries.as_of(finding_queries.findings(self.user).filter(pk=id)), None)):
             raise NotFound
-        return self.answer(queries.finding_json(self.user, finding))
+        return self.answer(finding_queries.finding_json(self.user, finding))
 
 
 class Rules(Route):
@@ -154,7 +195,7 @@ class Matrix(Route):
         cluster, at = self.cluster, self.asked("at")
         scan = queries.scan_at(self.user, cluster, at)
         grants = self.page_of(self.filter_queryset(queries.grants(self.user, cluster, at)))
-        shown = [grant.as_json() | {"via": queries.visible_via(self.user, cluster.pk, grant.via)} for grant in grants]
+        shown = [queries.grant_json(self.user, grant) for grant in grants]
         page = self.get_paginated_response(shown).data
         about = {"drivers": scan.drivers if scan else [], "note": blind_spot(scan.platform if scan else "")}
         return self.answer(scan_summary(scan) | about | page)

@@ -5,28 +5,34 @@ import gzip
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import click
 
+from audit.baseline import Baseline
 from audit.engine import run_audit
 from audit.facts import Confirm
 from audit.findings import Severity
 from audit.formats.as_csv import matrix_csv
 from audit.formats.as_json import matrix_document, scan_document, to_text
+from audit.formats.export import export_of
+from audit.formats.exports import FORMATS
 from audit.formats.matrix_table import matrix_table
 from audit.formats.rules_table import catalogue_table, rule_table
 from audit.formats.scan_table import scan_table
 from audit.matrix import Matrix
 from audit.rbac import Rbac
+from audit.review import Review
 from audit.rules import RULES
 from audit.selection import select
+from audit.waiver_file import read_waivers
 from audit.wording import count, listing
 from claims.errors import InputError
 from claims.sources.dump import encode_dump
 from claims.sources.files import read_files
 from claims.sources.reader_role import reader_binding, reader_role
+from claims.sources.text_files import display_name
 from claims.state import ClusterState
 from portal.cli import console, options
 
@@ -86,7 +92,7 @@ def _exit_if_incomplete(state: ClusterState) -> None:
 
 @click.command()
 @options.source
-@options.output_format("table", "json")
+@options.output_format("table", "json", *FORMATS)
 @click.option(
     "--fail-on",
     type=click.Choice([*(severity.value for severity in Severity), "never"], case_sensitive=False),
@@ -94,8 +100,12 @@ def _exit_if_incomplete(state: ClusterState) -> None:
     show_default=True,
     help="Exit 1 if a finding is at least this severe.",
 )
+@click.option("--baseline", metavar="SCAN.json", help="Fail only on what this earlier JSON scan lacks.")
+@click.option("--waivers", metavar="FILE", help="Accept the findings that this YAML file waives.")
 @options.output
-def scan(output_format: str, fail_on: str, output: str | None, **source: Any) -> None:
+def scan(
+    output_format: str, fail_on: str, baseline: str | None, waivers: str | None, output: str | None, **source: Any
+) -> None:
     """Find what is wrong in a cluster or in manifests.
 
     SOURCE is files, folders, a dump or `-`. With none, the cluster that kubectl would use is read.
@@ -104,13 +114,30 @@ def scan(output_format: str, fail_on: str, output: str | None, **source: Any) ->
     \b
     claimwatch scan --context prod
     helm template ./chart | claimwatch scan -n dra -
+    claimwatch scan rendered.yaml --baseline main.json --format sarif -o claimwatch.sarif
     """
+    if [baseline, waivers, *source["paths"]].count("-") > 1:
+        raise InputError("standard input can be read only once")
+    # Read first: a slip in one should not cost a scan, and -o may name the baseline.
+    terms, earlier = (
+        read_waivers(waivers) if waivers is not None else (),
+        Baseline(baseline) if baseline is not None else None,
+    )
     with _opened(**source) as (state, confirm):
         audit = run_audit(state, confirm)
     warn_of_missing_roles(audit.state, audit.facts.matrix.rbac)
-    console.write(to_text(scan_document(audit)) if output_format == "json" else scan_table(audit), output)
+    now = datetime.now(UTC)
+    # Not a dump's own time: a waiver that has expired since then has expired.
+    review = Review(audit, source["now"] or now, terms, earlier)
+    for warning in review.waiver_warnings:
+        console.note(f"warning: {warning}")
+    if output_format in FORMATS:
+        read_from = audit.state.address or listing(map(display_name, source["paths"]))
+        console.write_pieces(FORMATS[output_format].write(export_of(review, read_from, now)), output)
+    else:
+        console.write(to_text(scan_document(review)) if output_format == "json" else scan_table(review), output)
     _exit_if_incomplete(audit.state)
-    if fail_on != "never" and any(finding.severity.rank >= Severity(fail_on).rank for finding in audit.findings):
+    if fail_on != "never" and review.fails_at(Severity(fail_on)):
         sys.exit(EXIT_FINDINGS)
 
 

@@ -57,12 +57,18 @@ def write(result: str | bytes | Iterable[RenderableType], path: str | None = Non
             for renderable in result:
                 console.print(renderable)
         result = "".join(f"{line.rstrip()}\n" for line in captured.get().splitlines())
-    data = result.encode() if isinstance(result, str) else result
-    if not to_file:
-        click.echo(data, nl=False)
+    write_pieces([result], path)
+
+
+def write_pieces(pieces: Iterable[str | bytes], path: str | None) -> None:
+    data = (piece.encode() if isinstance(piece, str) else piece for piece in pieces)
+    if path in (None, "-"):
+        sys.stdout.buffer.writelines(data)
+        sys.stdout.buffer.flush()
         return
     try:
-        Path(str(path)).write_bytes(data)
+        with Path(str(path)).open("wb") as file:
+            file.writelines(data)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror}") from None
 

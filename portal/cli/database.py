@@ -2,9 +2,18 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from claims.errors import InputError
+
+
+def port_of_last_up() -> int | None:
+    """For links, where no base URL is set."""
+    from portal.data_folder import remembered_port
+
+    with suppress(OSError):  # `database` explains a folder that cannot be used
+        return None if os.environ.get("CLAIMWATCH_BASE_URL") else remembered_port()
+    return None
 
 
 def start_django(port: int | None = None) -> None:

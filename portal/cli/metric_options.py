@@ -3,31 +3,23 @@
 import re
 import ssl
 from pathlib import Path
-from urllib.parse import urlsplit
 
 import click
 
+from claims.addresses import checked_url
 from portal.cli.options import F
 
 _MATCHER = r'\s*[a-zA-Z_]\w*\s*(=~?|!=|!~)\s*"([^"\\\n]|\\.)*"\s*'
 
 
 def _url(value: str, *, query: bool) -> str:
-    """The value stays out of every message: it may hold a password."""
     try:
-        url = urlsplit(value := value.strip())
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not value:
-        return ""
-    if not valid or not value.isprintable() or " " in value:
-        raise click.BadParameter("use a URL that starts with https:// and names a host")
-    if "@" in url.netloc:
-        raise click.BadParameter("a URL is stored and shown, so it may not hold a user or a password")
-    if url.query and not query:
+        url = value and checked_url(value)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from None
+    if "?" in url and not query:
         raise click.BadParameter("give the server's base URL, without a query")
-    return url._replace(fragment="").geturl()
+    return url
 
 
 def _metrics_urls(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> list[str] | None:

@@ -1,13 +1,10 @@
 """The commands that say who may use the portal."""
 
-import contextlib
-import os
-
 import click
 
 from claims.errors import InputError
 from portal.cli import console, options
-from portal.cli.database import database
+from portal.cli.database import database, port_of_last_up
 
 _USERNAME = options.Pattern("user", r"[\w.@+-]{1,150}", "letters, digits and . @ + - _")
 _token_name = click.argument(
@@ -150,12 +147,7 @@ def sign_in(username: str | None, port: int | None) -> None:
     \b
     claimwatch sign-in --user vision-team
     """
-    if not (port or os.environ.get("CLAIMWATCH_BASE_URL")):
-        from portal.data_folder import remembered_port
-
-        with contextlib.suppress(OSError):  # `database` explains a folder that cannot be used
-            port = remembered_port()
-    with database(port=port):
+    with database(port=port or port_of_last_up()):
         from portal.accounts import find_user, new_sign_in_link
 
         click.echo(new_sign_in_link(find_user(username)))

@@ -119,9 +119,9 @@ def _run_celery(*arguments: str) -> None:
 
 
 @click.command()
-@click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Scans at once.")
+@click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Jobs at once.")
 def worker(concurrency: int) -> None:
-    """Run scans from Redis, as a Celery worker.
+    """Run scans, reports and pruning from Redis, as a Celery worker.
 
     \b
     CLAIMWATCH_REDIS_URL=redis://localhost claimwatch worker
@@ -131,7 +131,7 @@ def worker(concurrency: int) -> None:
 
 @click.command()
 def beat() -> None:
-    """Start the scans that are due, as Celery beat.
+    """Start the jobs that are due, as Celery beat.
 
     \b
     CLAIMWATCH_REDIS_URL=redis://localhost claimwatch beat

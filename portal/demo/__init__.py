@@ -13,16 +13,19 @@ from django.utils import timezone
 
 from audit.defaults import defaults
 from audit.record_metrics import MetricUpdate
+from audit.waivers import Covers, namespace_ref
+from audit.waiving import waive
 from claims.errors import InputError
 from claims.events import UNWATCHED, lock_timeline, record_gap
 from claims.kinds import KINDS
 from claims.metrics import Feed
 from claims.models import Cluster, Watch
+from claims.refs import Ref
 from claims.sightings import Source
 from claims.sources.files import read_files
 from claims.state import Enforcement, ServerInfo
 from portal.audit_logs import import_logs
-from portal.demo.activity import OUTAGE, Activity
+from portal.demo.activity import OUTAGE, PLATFORM, Activity
 from portal.demo.controller import scraped
 from portal.demo.radio import radio_pods
 from portal.registry import cluster_for_import
@@ -40,6 +43,18 @@ HISTORY = (
     (47, _ALWAYS),
     (16, _ALWAYS),
     (0, (*_ALWAYS, "recent.yaml")),
+)
+
+# With the days that each has left.
+WAIVERS = (
+    (
+        "admin-access-exposure",
+        Covers.WORKLOAD,
+        Ref("apps", "DaemonSet", "gpu-monitoring", "gpu-exporter"),
+        9,
+        "It exports GPU metrics, and tenants have been told.",
+    ),
+    ("claim-pending", Covers.NAMESPACE, namespace_ref("batch"), 60, "Batch jobs queue for GPUs by design."),
 )
 
 
@@ -76,6 +91,16 @@ def load_demo() -> None:
             metrics = MetricUpdate(cluster)
             metrics.add(Feed.SCRAPE, (scraped(activity, hour) for hour in range(previous - 1, hours_ago - 1, -1)))
             import_state(SLUG, state, activity.at(hours_ago), demo=True, metrics=metrics)
+    for rule, covers, target, days, reason in WAIVERS:
+        waive(
+            cluster,
+            rule,
+            covers,
+            target,
+            author=PLATFORM,
+            reason=reason,
+            expires_at=activity.at(-24 * days).replace(microsecond=0),
+        )
 
 
 def _watched(cluster: Cluster, since: datetime, until: datetime) -> None:

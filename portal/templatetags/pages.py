@@ -12,6 +12,8 @@ from django.utils.timesince import timesince
 from audit import wording
 from audit.grants import Capability
 from claims.refs import subject_named
+from claims.times import rfc_3339
+from portal.reports.cron import in_words
 
 register = template.Library()
 
@@ -35,6 +37,8 @@ register.filter("duration", wording.duration)
 register.filter("lasted", lambda span, until: span.lasted(until))
 register.filter("event_name", lambda name: name.replace("denied", "refused").replace("-", " ").capitalize())
 register.filter("short_user", lambda name: subject_named(name).path)
+register.filter("field_name", lambda name: name.replace("_", " ").capitalize())
+register.filter("cron_words", in_words)
 register.filter("listing", wording.listing)
 register.filter("printable", lambda text: wording.printable(str(text)))
 register.filter("standing", lambda standing: _STANDINGS.get(standing, ""))
@@ -62,6 +66,26 @@ def utc(time: datetime) -> str:
 @register.filter
 def minute(time: datetime) -> str:
     return f"{time:%Y-%m-%d %H:%M}"
+
+
+@register.filter
+def moment(time: datetime) -> str:
+    """For an address. A scan's time has microseconds, and "as of" it must include that scan."""
+    return rfc_3339(time)
+
+
+@register.simple_tag(takes_context=True)
+def then(context: dict[str, Any], separator: str = "?") -> str:
+    """Keeps a link from a page that looks back at the same time."""
+    return f"{separator}at={rfc_3339(at)}" if (at := getattr(context.get("visit"), "at", None)) else ""
+
+
+@register.filter
+def problems(errors: list[str] | dict[int, list[str]]) -> str:
+    """Of a field, or of the entries of a list."""
+    if isinstance(errors, dict):
+        return " ".join(f"Entry {index + 1}: {problems(some)}" for index, some in errors.items())
+    return " ".join(errors)
 
 
 @register.filter

@@ -9,10 +9,10 @@ from audit.wording import count
 from claims import kinds
 from claims.models import ClaimEvent, Exposure, Holding, Tracked
 from claims.sightings import Event
-from portal import charts, queries
+from portal import charts, finding_queries, queries
 from portal import timeline_queries as timeline
-from portal.views.findings import WORST_FIRST
-from portal.views.period import Period, period_of, with_chart
+from portal.finding_queries import WORST_FIRST
+from portal.views.period import Period, period_of, with_inline_styles
 from portal.views.timeline_parts import claim_link, event_rows, exposure_table, holding_mark, span_words
 from portal.views.visit import Visit, cluster_page
 
@@ -27,7 +27,7 @@ _POINTS = {
 _POINTS_LANE = "Labels and refusals"
 
 
-@with_chart
+@with_inline_styles
 @cluster_page("admin-access", needs_scan=False)
 def admin_timeline(visit: Visit) -> HttpResponse:
     user, cluster, period = visit.user, visit.cluster, period_of(visit)
@@ -127,7 +127,7 @@ def admin_namespaces(visit: Visit) -> HttpResponse:
         rows = holding[namespace.name, capability]
         return {"shown": rows[:_MOST_SUBJECTS], "more": max(len(rows) - _MOST_SUBJECTS, 0), "capability": capability}
 
-    self_service = queries.findings(user).open().filter(cluster=cluster, rule="admin-label-self-service")
+    self_service = finding_queries.findings(user).open().filter(cluster=cluster, rule="admin-label-self-service")
     return visit.render(
         "admin_namespaces",
         page=page,

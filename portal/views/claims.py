@@ -5,10 +5,10 @@ from django.shortcuts import get_object_or_404
 from claims.models import Tracked
 from claims.refs import Ref
 from claims.sightings import Event
-from portal import queries
+from portal import finding_queries
 from portal import timeline_queries as timeline
 from portal.filters import ClaimFilter
-from portal.views.findings import WORST_FIRST
+from portal.finding_queries import WORST_FIRST
 from portal.views.timeline_parts import event_rows, exposure_table
 from portal.views.visit import Visit, cluster_page
 
@@ -42,7 +42,7 @@ def claim_detail(visit: Visit, key: str) -> HttpResponse:
     devices = list({holding.device_key: holding for holding in held[:_MOST_DEVICES]}.values())
     pods = [claim.pod] if claim.pod else list(dict.fromkeys(e.detail for e in page if e.event == Event.RESERVED))[:5]
     about = [claim.ref.key, *([Ref.from_json(claim.workload).key] if claim.workload else [])]
-    findings = queries.findings(user).open().filter(cluster=cluster, object_key__in=about)
+    findings = finding_queries.findings(user).open().filter(cluster=cluster, object_key__in=about)
     touching = Q(story=claim.story, claim_key=key) | Q(tenant_story=claim.story, tenant_key=key)
     return visit.render(
         "claim",

@@ -12,7 +12,7 @@ from claims import kinds
 from claims.cpusets import MOST_CPUS, CpuSet
 from claims.models import CpuPool
 from claims.objects import CPU_POOLS
-from portal import cpu_queries, queries
+from portal import cpu_queries, finding_queries, queries
 from portal.cpu_strips import count_bar, pool_strip
 from portal.filters import NO_PROFILE, CpuPoolFilter, SharedCpuPodFilter
 from portal.views.visit import Visit, cluster_page
@@ -48,7 +48,7 @@ def cpu_placement(visit: Visit) -> HttpResponse:
         for names in all_nodes.exclude(other_profiles=[]).values_list("other_profiles", flat=True)
         for name in names
     }
-    findings = queries.findings(user).open().filter(cluster=cluster)
+    findings = finding_queries.findings(user).open().filter(cluster=cluster)
     allowed = cpu_queries.allowed_namespaces(user, cluster, at)
     return visit.render(
         "cpus",

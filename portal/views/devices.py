@@ -11,7 +11,7 @@ from claims.objects import DeviceId
 from portal import charts
 from portal import timeline_queries as queries
 from portal.filters import DeviceFilter
-from portal.views.period import period_of, with_chart
+from portal.views.period import period_of, with_inline_styles
 from portal.views.timeline_parts import exposure_table, holding_mark
 from portal.views.visit import Visit, cluster_page
 
@@ -76,7 +76,7 @@ def device_list(visit: Visit) -> HttpResponse:
     )
 
 
-@with_chart
+@with_inline_styles
 @cluster_page("devices", needs_scan=False)
 def device_detail(visit: Visit, key: str) -> HttpResponse:
     user, cluster, period = visit.user, visit.cluster, period_of(visit)

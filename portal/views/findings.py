@@ -1,33 +1,52 @@
+from datetime import timedelta
+from typing import Any
+from urllib.parse import urlencode
+
 from django.db.models import Count
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
+from django.utils import timezone
 
+from audit.formats.exports import FORMATS
+from audit.models import Waived
 from audit.rules import RULES
-from claims.refs import Ref
+from claims.refs import Ref, digest
 from claims.sightings import story_key
-from portal import queries, timeline_queries
-from portal.filters import FindingFilter
+from portal import finding_queries, queries, timeline_queries
+from portal.filters import CONTROLS, FindingFilter
+from portal.finding_queries import WORST_FIRST
 from portal.views.visit import Visit, cluster_page
 
-WORST_FIRST = ("-severity_rank", "rule", "namespace", "name")
 _COLUMNS = {"severity": WORST_FIRST, "rule": ("rule",), "object": ("namespace", "name"), "age": ("-first_seen",)}
 _EPISODES_SHOWN = 10
+_USUAL_WAIVER = timedelta(days=30)
 
 
-@cluster_page("findings")
+@cluster_page("findings", looks_back=True)
 def finding_list(visit: Visit) -> HttpResponse:
-    rows = queries.findings(visit.user).filter(cluster=visit.cluster)
+    rows = finding_queries.findings(visit.user, visit.at).filter(cluster=visit.cluster)
     asked = FindingFilter(visit.request.GET, rows)
     sort, fields = visit.ordering(_COLUMNS)
     valid = asked.is_valid()
+    page = visit.page(asked.qs.order_by(*fields).defer("via", "related", "evidence") if valid else [])
+    # An export holds the waived findings too, marked, as a scan's does.
+    same = {name: visit.request.GET.getlist(name) for name in asked.filters if visit.param(name)}
+    same |= {"cluster": [visit.cluster.slug]} | (
+        {"status": ["unresolved"]} if visit.param("status") in ("", "open") else {}
+    )
     return visit.render(
         "findings",
         status=200 if valid else 400,
-        page=visit.page(asked.qs.order_by(*fields).defer("via", "related", "evidence") if valid else []),
+        page=page,
+        findings=list(finding_queries.as_of(page, visit.at)),
+        waived=rows.waived(visit.at).count(),
+        formats=FORMATS,
+        export_query=urlencode(same, doseq=True),
+        controls=CONTROLS,
         sort=sort,
         form=asked.form,
         chosen=asked.form.cleaned_data,
-        filtered=any(value for name, value in asked.form.cleaned_data.items() if name != "status"),
+        filtered=any(value for name, value in asked.form.cleaned_data.items() if name not in ("status", "at")),
         rules=RULES.values(),
         namespaces=rows.exclude(namespace="")
         .order_by("namespace")
@@ -36,29 +55,42 @@ def finding_list(visit: Visit) -> HttpResponse:
     )
 
 
-@cluster_page("findings")
+@cluster_page("findings", looks_back=True)
 def finding_detail(visit: Visit, id: int) -> HttpResponse:
-    rows = queries.findings(visit.user).filter(cluster=visit.cluster)
-    finding = get_object_or_404(rows, pk=id)
-    shown = queries.finding_json(visit.user, finding)
+    return show_finding(visit, id, given={"expires_at": f"{timezone.now() + _USUAL_WAIVER:%Y-%m-%d}"})
+
+
+def show_finding(visit: Visit, id: int, given: dict[str, Any], errors: Any = None) -> HttpResponse:
+    """`given` and `errors` are those of the form that waives it."""
+    rows = finding_queries.findings(visit.user, visit.at).filter(cluster=visit.cluster)
+    (finding,) = finding_queries.as_of([get_object_or_404(rows, pk=id)], visit.at)
+    waivers = finding_queries.waivers(visit.user).filter(pk__in=Waived.objects.filter(finding=finding).values("waiver"))
+    ended = None if visit.at else waivers.exclude(pk__in=waivers.holding()).order_by("pk").last()
+    shown = finding_queries.finding_json(visit.user, finding)
     in_paths = {Ref.from_json(entry[part]) for entry in shown["via"] for part in ("binding", "role")}
     claims = timeline_queries.claims(visit.user, visit.cluster)
     same_object = rows.filter(object_key=finding.object_key).exclude(pk=id)
     return visit.render(
         "finding",
+        status=400 if errors else 200,
         finding=finding,
+        given=given,
+        errors=errors,
+        seen=digest(finding.evidence, finding.severity),
+        may_waive=not visit.at and visit.user.scope.may_waive(finding.cluster_id, finding.object),
+        ended=ended and finding_queries.waiver_json(visit.user, ended),
         shown=shown,
         related=[ref for ref in map(Ref.from_json, shown["related"]) if ref not in in_paths],
-        holder=queries.holders(visit.user, visit.cluster).filter(key=finding.object_key).first(),
+        holder=queries.holders(visit.user, visit.cluster, visit.at).filter(key=finding.object_key).first(),
         claim=claims.filter(story=story_key(finding.kind, finding.namespace, finding.name)).order_by("since").last(),
         episodes=same_object.filter(fingerprint=finding.fingerprint).order_by("-first_seen")[:_EPISODES_SHOWN],
-        siblings=same_object.open().exclude(fingerprint=finding.fingerprint).order_by(*WORST_FIRST),
+        siblings=same_object.open(visit.at).exclude(fingerprint=finding.fingerprint).order_by(*WORST_FIRST),
     )
 
 
 @cluster_page("rules")
 def rule_list(visit: Visit) -> HttpResponse:
-    rows = queries.findings(visit.user).open().filter(cluster=visit.cluster)
+    rows = finding_queries.findings(visit.user).unresolved().filter(cluster=visit.cluster)
     counts = dict(rows.values_list("rule").annotate(Count("pk")))
     skipped = {entry["rule"]: entry["reason"] for entry in visit.scan.skipped_rules}
     rules = sorted(RULES.values(), key=lambda rule: -rule.severity.rank)

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
-from portal import accounts, queries
+from portal import accounts, finding_queries, queries
 from portal.models import User
 from portal.views.visit import PAGE_SIZE
 
@@ -36,7 +36,7 @@ def cluster_list(request: HttpRequest) -> HttpResponse:
     page = Paginator(queries.clusters(user), PAGE_SIZE).get_page(request.GET.get("page"))
     if page.paginator.count == 1:
         return redirect("overview", page[0].slug)
-    tallies = queries.open_by_severity(user, page)
+    tallies = finding_queries.open_by_severity(user, page)
     rows = [(cluster, {name: n for name, n in tallies[cluster.pk].items() if n}) for cluster in page]
     return render(request, "portal/clusters.html", {"page": page, "rows": rows, "is_member": bool(user.scope.reaches)})
 

@@ -49,7 +49,7 @@ def writing(driver: str, *, enforced: bool) -> Q:
 
 
 def every_driver_writers(visit: Visit, *, enforced: bool) -> dict[str, int]:
-    return count_holders(queries.holders_of(visit.user, visit.cluster, writing("*", enforced=enforced)))
+    return count_holders(queries.holders_of(visit.user, visit.cluster, writing("*", enforced=enforced), visit.at))
 
 
 def count_holders(holders: HolderQuerySet) -> dict[str, int]:
@@ -77,7 +77,7 @@ def table(visit: Visit, holders: HolderQuerySet, columns: list[Column] | None, *
     holders = holders.order_by(*fields).defer("workloads", "driver_evidence")
     shown = visit.page(queries.unfolded(holders))
     folded = visit.page(holders.filter(standing__in=FOLDED), "folded", size=25)
-    grants = queries.grants_by_subject(visit.user, visit.cluster, [*shown, *folded])
+    grants = queries.grants_by_subject(visit.user, visit.cluster, [*shown, *folded], visit.at)
     drivers_left_out = 0
     if not columns:
         drivers = _drivers_for(visit.scan.drivers, (grants[holder.key] for holder in [*shown, *folded]))
@@ -109,7 +109,7 @@ def table(visit: Visit, holders: HolderQuerySet, columns: list[Column] | None, *
     }
 
 
-@cluster_page("matrix")
+@cluster_page("matrix", looks_back=True)
 def matrix(visit: Visit) -> HttpResponse:
     enforced, driver = shows_enforced(visit), visit.param("driver")
     about_namespaces = visit.param("view") == "admin"
@@ -118,13 +118,13 @@ def matrix(visit: Visit) -> HttpResponse:
         columns = [Column(capability) for capability in _NAMESPACE_CAPABILITIES]
         only_creators = visit.param("capability") == Capability.ADMIN_ACCESS
         wanted = Q(capability=Capability.ADMIN_ACCESS) if only_creators else Q(capability__in=_NAMESPACE_CAPABILITIES)
-        creators = queries.holders_of(visit.user, visit.cluster, Q(capability=Capability.ADMIN_ACCESS))
+        creators = queries.holders_of(visit.user, visit.cluster, Q(capability=Capability.ADMIN_ACCESS), visit.at)
         answer = count_holders(creators)
     else:
         columns = status_columns([driver]) if driver and driver != "*" else None
         wanted = writing(driver, enforced=enforced) if driver else ~Q(capability__in=_NAMESPACE_CAPABILITIES)
         answer = every_driver_writers(visit, enforced=enforced)
-    holders = queries.holders_of(visit.user, visit.cluster, wanted)
+    holders = queries.holders_of(visit.user, visit.cluster, wanted, visit.at)
     if text := visit.param("q"):
         holders = holders.filter(queries.containing(text, "subject_namespace", "subject_name"))
     return visit.render(

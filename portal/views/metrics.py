@@ -7,9 +7,9 @@ from django.urls import reverse
 from claims.metrics import Feed, Metric, Point
 from claims.models import MetricPoint
 from claims.sightings import Event
-from portal import charts, metric_queries, queries, timeline_queries
+from portal import charts, finding_queries, metric_queries, timeline_queries
 from portal.metric_charts import metric_chart
-from portal.views.period import Period, period_of, with_chart
+from portal.views.period import Period, period_of, with_inline_styles
 from portal.views.visit import Visit, cluster_page
 
 _MOST_MARKS = 60
@@ -24,7 +24,7 @@ _TITLES = {
 }
 
 
-@with_chart
+@with_inline_styles
 @cluster_page("metrics")
 def metric_charts(visit: Visit) -> HttpResponse:
     user, cluster = visit.user, visit.cluster
@@ -62,7 +62,10 @@ def metric_charts(visit: Visit) -> HttpResponse:
         creations=creations and _sums(creations, made="success", failed="failure"),
         claims=claims
         and {"all": round(sum(claims.values())), "admin": round(claims["true,true"] + claims["true,false"])},
-        failure_finding=queries.findings(user).open().filter(cluster=cluster, rule="claim-create-failures").first(),
+        failure_finding=finding_queries.findings(user)
+        .open()
+        .filter(cluster=cluster, rule="claim-create-failures")
+        .first(),
         feeds=[(feed, name) for feed, name in _FEEDS.items() if any(feed == of for _, of in newest)],
         chosen=chosen,
         sources=sources,

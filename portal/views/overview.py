@@ -2,9 +2,9 @@ from django.db.models import Q
 from django.http import HttpResponse
 
 from audit.grants import Capability
-from portal import queries
+from portal import finding_queries, queries
+from portal.finding_queries import WORST_FIRST
 from portal.views.drivers import driver_rows
-from portal.views.findings import WORST_FIRST
 from portal.views.matrix import every_driver_writers
 from portal.views.visit import Visit, cluster_page
 
@@ -15,7 +15,7 @@ _BREAK_AT_1_36 = ("status-grant-incomplete", "controller-own-node-only")
 @cluster_page("overview")
 def overview(visit: Visit) -> HttpResponse:
     user, cluster = visit.user, visit.cluster
-    findings = queries.findings(user).open().filter(cluster=cluster)
+    findings = finding_queries.findings(user).open().filter(cluster=cluster)
     return visit.render(
         "overview",
         writers=every_driver_writers(visit, enforced=visit.enforced),

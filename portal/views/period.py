@@ -27,8 +27,8 @@ RANGES = {
 _DEFAULT_RANGE = "14d"
 _MOST_GAPS = 200
 
-# plotly styles what it draws inline. Only the pages with a chart allow that.
-with_chart: Callable[[Callable[..., HttpResponse]], Callable[..., HttpResponse]] = csp_update(
+# plotly styles what it draws inline, as a mail does. Only those pages allow it.
+with_inline_styles: Callable[[Callable[..., HttpResponse]], Callable[..., HttpResponse]] = csp_update(
     {"style-src": [SELF, UNSAFE_INLINE]}
 )
 
@@ -70,6 +70,8 @@ def period_of(visit: Visit, first: datetime | None = None) -> Period:
         try:
             end = parse_time(visit.param("until")) if visit.param("until") else until
             start = parse_time(visit.param("since")) if visit.param("since") else end - RANGES[preset]
+            if start >= end and not visit.param("until"):
+                end = timezone.now()
             if start >= end:
                 raise ValueError("the start must come before the end")
             since, until, preset = start, end, ""

@@ -1,8 +1,8 @@
 from django.http import HttpResponse
 
-from portal import queries, timeline_queries
+from portal import finding_queries, queries, timeline_queries
 from portal.filters import ClaimFilter, DeviceFilter
-from portal.views.findings import WORST_FIRST
+from portal.finding_queries import WORST_FIRST
 from portal.views.matrix import BROADEST_FIRST
 from portal.views.visit import Visit, cluster_page
 
@@ -14,7 +14,7 @@ def search(visit: Visit) -> HttpResponse:
     subjects = queries.holders(visit.user, visit.cluster).filter(
         queries.containing(text, "subject_namespace", "subject_name")
     )
-    findings = queries.findings(visit.user).open().filter(queries.mentioning(text), cluster=visit.cluster)
+    findings = finding_queries.findings(visit.user).open().filter(queries.mentioning(text), cluster=visit.cluster)
     claims = ClaimFilter({"q": text}, timeline_queries.claims(visit.user, visit.cluster)).qs
     devices = DeviceFilter({"q": text}, timeline_queries.devices(visit.user, visit.cluster)).qs
     return visit.render(

@@ -1,21 +1,26 @@
 """What every page of a cluster has in common: who is looking, at what, and how fresh it is."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import wraps
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, wraps
 from typing import Any, Concatenate, ParamSpec, cast
 
+from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from rest_framework import exceptions
 
 from audit.wording import blind_spot, enforcement_notice
 from claims import kinds
 from claims.fields import storable
 from claims.models import Cluster, Scan
 from claims.state import Coverage, Enforcement
-from portal import queries
+from claims.times import parse_time
+from portal import finding_queries, queries
 from portal.models import User
 
 P = ParamSpec("P")
@@ -30,11 +35,16 @@ class Visit:
     user: User
     cluster: Cluster
     section: str
+    at: datetime | None = None  # on a page that looks back
+
+    @cached_property
+    def scan_shown(self) -> Scan | None:
+        return queries.scan_at(self.user, self.cluster, self.at)
 
     @property
     def scan(self) -> Scan:
-        assert self.cluster.last_scan, "pages that need a scan are not reached without one"
-        return self.cluster.last_scan
+        assert self.scan_shown, "pages that need a scan are not reached without one"
+        return self.scan_shown
 
     @property
     def enforced(self) -> bool:
@@ -67,10 +77,11 @@ class Visit:
         return render(self.request, f"portal/{template}.html", self._frame() | context, status=status)
 
     def _frame(self) -> dict[str, Any]:
-        user, cluster, scan = self.user, self.cluster, self.cluster.last_scan
-        severities = queries.open_by_severity(user, [cluster])[cluster.pk]
+        user, cluster, scan = self.user, self.cluster, self.scan_shown
+        severities = finding_queries.open_by_severity(user, [cluster])[cluster.pk]
         return {
             "visit": self,
+            "keep_ordinary": settings.KEEP_ORDINARY,
             "cluster": cluster,
             "clusters": queries.clusters(user).exclude(pk=cluster.pk)[:_CLUSTERS_IN_SWITCHER],
             "scan": scan,
@@ -86,16 +97,24 @@ class Visit:
 
 
 def cluster_page(
-    section: str, *, needs_scan: bool = True
+    section: str, *, needs_scan: bool = True, looks_back: bool = False
 ) -> Callable[[Callable[Concatenate[Visit, P], HttpResponse]], Callable[..., HttpResponse]]:
     def decorate(view: Callable[Concatenate[Visit, P], HttpResponse]) -> Callable[..., HttpResponse]:
         @wraps(view)
         def page(request: HttpRequest, slug: str, *args: Any, **kwargs: Any) -> HttpResponse:
             user = cast(User, request.user)
             visit = Visit(request, user, queries.cluster_or_404(user, slug), section)
-            if needs_scan and not visit.cluster.last_scan:
-                return visit.render("not_scanned")
-            return view(visit, *args, **kwargs)
+            if looks_back and visit.param("at"):
+                try:
+                    visit = replace(visit, at=parse_time(visit.param("at")))
+                except ValueError as error:
+                    return visit.render("no_history", status=400, problem=str(error))
+            if needs_scan and not visit.scan_shown:
+                return visit.render("no_history" if visit.at else "not_scanned")
+            try:
+                return view(visit, *args, **kwargs)
+            except exceptions.PermissionDenied:  # from an input that the API shares
+                raise PermissionDenied from None
 
         return page
 

@@ -27,3 +27,11 @@ def signed_in(user=None):
 def with_token(owner=None, **limits):
     token = create_token(f"token-{next(_token_numbers)}", owner or find_user(None), **limits)
     return Client(headers={"Authorization": f"Bearer {token}"})
+
+
+def post(client, route, fields, method="post"):
+    return getattr(client, method)(f"/api/v1/{route}", fields, content_type="application/json")
+
+
+def body(response):
+    return b"".join(response).decode()

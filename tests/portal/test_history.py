@@ -9,7 +9,7 @@ from audit import record
 from audit.models import Finding, Grant, Holder
 from claims.errors import InputError
 from claims.models import Cluster, ObjectVersion, Scan
-from portal import queries
+from portal import finding_queries
 from portal.accounts import find_user
 from portal.snapshots import import_state
 from tests.support import manifests as m
@@ -59,7 +59,7 @@ def test_as_of_gives_what_each_snapshot_held(snapshot):
 
 def test_a_finding_opens_resolves_and_opens_again_as_a_new_episode(snapshot):
     times = [snapshot(objects).taken_at for objects in (BROKEN, BROKEN, FIXED, BROKEN, BROKEN)]
-    first, second = queries.findings(find_user(None)).order_by("pk")
+    first, second = finding_queries.findings(find_user(None)).order_by("pk")
     assert first.fingerprint == second.fingerprint
     assert (first.first_seen, first.last_seen, first.resolved_at) == tuple(times[:3])
     assert (second.first_seen, second.last_seen, second.resolved_at) == (times[3], times[4], None)
@@ -75,12 +75,12 @@ def test_an_open_finding_follows_its_evidence(snapshot):
 def test_what_was_not_listed_whole_closes_and_resolves_nothing(snapshot, coverage):
     seen = snapshot(BROKEN)
     snapshot(UNRELATED, **coverage)
-    finding = queries.findings(find_user(None)).get()
+    finding = finding_queries.findings(find_user(None)).get()
     assert (finding.resolved_at, finding.last_seen) == (None, seen.taken_at)
     assert (names("ClusterRoleBinding"), capabilities()) == (["plugin"], ["claim-status"])
     assert Holder.objects.as_of().count() == 1
     again = snapshot(BROKEN)
-    assert queries.findings(find_user(None)).get().last_seen == again.taken_at
+    assert finding_queries.findings(find_user(None)).get().last_seen == again.taken_at
 
 
 def test_a_partial_import_that_shows_the_fix_still_resolves_nothing(snapshot):
@@ -132,7 +132,7 @@ def test_only_pods_that_matter_are_stored(snapshot):
 
 def test_a_scan_is_published_whole_or_not_at_all(snapshot, monkeypatch):
     first = snapshot(BROKEN)
-    monkeypatch.setattr(record, "_write_findings", lambda *_: 1 / 0)
+    monkeypatch.setattr(record, "write_findings", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         snapshot(UNRELATED)
     assert (names("ClusterRole"), capabilities()) == (["plugin"], ["claim-status"])

@@ -18,13 +18,13 @@ pytestmark = pytest.mark.django_db
 
 def dispatched():
     sent = []
-    jobs.tick(sent.append)
+    jobs.tick(lambda job, row_id: sent.append(row_id))
     return sent
 
 
 def scan_now(cluster):
     jobs.request_scan(cluster)
-    jobs.tick(jobs.scan_if_due)
+    jobs.tick(lambda job, row_id: jobs.JOBS[job](row_id))
     cluster.refresh_from_db()
 
 

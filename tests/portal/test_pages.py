@@ -49,9 +49,11 @@ def test_every_link_leads_to_a_page(demo):
         address = waiting.pop()
         response = client.get(address, follow=True)
         assert response.status_code == 200, address
-        links = {unescape(link) for link in re.findall(r'<a [^>]*href="(/clusters[^"]*)"', response.text)} - seen
-        seen |= links
-        waiting += links
+        for link in map(unescape, re.findall(r'<a [^>]*href="(/clusters[^"]*)"', response.text)):
+            # Each page can be seen as of each time, and one of each kind will do.
+            if (kind := re.sub(r"/[0-9a-f]+/|=[^&]*", "", link) if "at=" in link else link) not in seen:
+                seen.add(kind)
+                waiting.append(link)
     assert len(seen) > 100
 
 
@@ -59,7 +61,7 @@ def test_the_overviews_numbers_are_the_rows_behind_them(demo):
     page = html("/clusters/demo/")
     assert heading("/clusters/demo/") == "Today, 7 subjects can write any driver's status"
     tiles = re.findall(r'<a class="tile[^"]*" href="([^"]+)"><b>(\d+)</b>', page)
-    assert [number for _, number in tiles] == ["43", "3", "2", "1"]
+    assert [number for _, number in tiles] == ["42", "3", "2", "1"]
     for link, number in tiles:
         assert html(unescape(link)).split("</table>")[0].split("<tbody>")[1].count("<tr>") == int(number), link
 

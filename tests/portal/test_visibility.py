@@ -8,6 +8,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
+from audit.formats.exports import FORMATS
 from audit.models import Finding
 from claims.models import Cluster
 from claims.objects import DeviceId
@@ -15,7 +16,7 @@ from claims.refs import Ref
 from claims.sightings import tracked_key
 from portal.accounts import find_user, new_sign_in_link
 from portal.models import SignInLink
-from tests.portal.clients import member, signed_in, with_token
+from tests.portal.clients import body, member, post, signed_in, with_token
 from tests.portal.fixtures import import_events
 from tests.support import manifests as m
 from tests.support.audit_events import event
@@ -23,6 +24,7 @@ from tests.support.audit_events import event
 pytestmark = pytest.mark.django_db
 
 SECRET = "secret-tenant"
+POSTS_ONLY = re.compile(r"/(start|waive|revoke|send|delete|test)/$|^/clusters/.*/webhooks/.")
 OBJECTS = [
     m.meta(m.sharing_namespace(SECRET), labels={m.ADMIN_LABEL: "true"}),
     *m.plugin(m.STATUS),
@@ -62,17 +64,34 @@ def addresses(snapshot):
     by_them = {"user": f"system:serviceaccount:{SECRET}:theirs", "at": scan.taken_at}
     import_events([event("create", OURS, **by_them), event("update", OURS, "status", **by_them)])
     finding = Finding.objects.get(namespace="dra")
+    team = member("team", "auditor", "prod", ["dra"])
+    terms = {"reason": "Known.", "expires_at": "2999-01-01", "rule": "claim-pending", "cluster": "prod"}
+    waivers = [post(signed_in(), "waivers/", terms | {"namespace": name}).json() for name in ("dra", SECRET)]
+    report = {"name": "Ours", "clusters": ["prod"], "recipients": ["team@example.com"], "cron": "@daily"}
+    ids = {
+        "scans": scan.pk,
+        "waivers": waivers[0]["id"],
+        "report": post(signed_in(team), "report-schedules/", report).json()["id"],
+        "webhooks": post(signed_in(), "webhooks/", {"name": "Hook", "url": "http://127.0.0.1:1/"}).json()["id"],
+    }
     values = {"slug": "prod", "key": Ref("", "ServiceAccount", "dra", "plugin").key, "name": m.GPU}
 
     def fill(route):
-        known = values | {"id": scan.pk if "scans" in route else finding.pk}
+        known = values | {"id": next((ids[part] for part in ids if part in route), finding.pk)}
         keys = {"devices": DeviceId(m.GPU, "node-1", "gpu-0").key, "claims": tracked_key("ours")}
         known |= {"uid": "ours", "key": next((keys[part] for part in keys if part in route), values["key"])}
         return re.sub(r"<\w+:(\w+)>", lambda match: str(known[match[1]]), route)
 
-    queries = {"why/": "?capability=device-status&driver=*", "search/": "?q=e"}
+    queries = {
+        "why/": "?capability=device-status&driver=*",
+        "search/": "?q=e",
+        "export/": "?as=html",
+        "changes/": "?since=2025-01-01",
+    }
     routes = [route for route in _patterns(get_resolver()) if not route.startswith("/sign-")]
-    filled = [fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes if "start" not in route]
+    filled = [
+        fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes if not POSTS_ONLY.search(route)
+    ]
     return [*filled, "/clusters/prod/matrix/?view=admin", "/clusters/prod/admin-access/?group=device"]
 
 
@@ -97,18 +116,19 @@ def test_an_outsider_finds_nothing_of_the_cluster(addresses, snapshot):
     client = signed_in(member("outsider", "administrator", "other"))
     for address in addresses:
         response = client.get(address, follow=True)
-        if re.search(r"prod|findings/\d", address):
+        if re.search(r"prod|(findings|waivers|schedules)/\d", address):
             assert response.status_code == 404, address
-        assert not re.search(r"\bprod\b|plugin(?![ 's])", response.text), address
+        assert not re.search(r"\bprod\b|plugin(?![ 's])", body(response)), address
     assert client.post("/api/v1/clusters/prod/snapshots/").status_code == 404
 
 
 def test_a_team_sees_its_own_and_never_another_tenants_name(addresses):
-    client = signed_in(member("team", "viewer", "prod", ["dra"]))
-    for address in addresses:
+    client = signed_in(find_user("team"))
+    exports = [f"/api/v1/findings/export/?as={name}&status=all" for name in FORMATS]
+    for address in [*addresses, *exports, "/clusters/prod/matrix/?at=2026-01-02"]:
         response = client.get(address, follow=True)
-        assert response.status_code == 200, address
-        assert SECRET not in response.text, address
+        assert response.status_code == (403 if "webhooks" in address else 200), address
+        assert SECRET not in body(response), address
     grants = client.get("/api/v1/clusters/prod/matrix/").json()["results"]
     assert {(g["subject"]["name"], g["namespace"]) for g in grants} == {
         ("plugin", "*"),

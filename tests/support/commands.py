@@ -92,4 +92,6 @@ class Installation:
         headers = {"Authorization": f"Bearer {self.run('token', 'create', secrets.token_hex(4)).stdout.strip()}"}
         root = f"http://127.0.0.1:{port}"
         wait_for(lambda: urllib3.request("GET", f"{root}/readyz", retries=False).status == 200, "the portal")
-        return lambda path, method="GET": urllib3.request(method, f"{root}/api/v1/{path}", headers=headers)
+        return lambda path, method="GET", **sent: urllib3.request(
+            method, f"{root}/api/v1/{path}", headers=headers, **sent
+        )

@@ -196,3 +196,19 @@ def cpu_node(name="radio-1", labels=RADIO, *, cpus=16, allocatable="12", slots=2
     offered = {"memory": "64Gi", "pods": "250"} | ({SLOTS: str(slots)} if slots else {})
     status = {"capacity": offered | {"cpu": str(cpus)}, "allocatable": offered | {"cpu": allocatable}}
     return node(name, labels) | {"status": status}
+
+
+# Names that a spreadsheet, a browser, a mail header, a terminal or YAML would act on.
+HOSTILE_NAMES = [
+    "=HYPERLINK(1)",
+    "<img src=x onerror=alert(1)>",
+    "two\nBcc: x@example.com",
+    "\x1b[31mred",
+    "[a](b){0}",
+    "no",
+    "1e3",
+]
+
+
+def hostile():
+    return [role("writer", STATUS), binding("hostile", "writer", *map(user, HOSTILE_NAMES))]

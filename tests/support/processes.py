@@ -1,5 +1,6 @@
 """Child processes on loopback that end with the block that started them."""
 
+import os
 import signal
 import socket
 import subprocess
@@ -7,6 +8,9 @@ import time
 from contextlib import contextmanager, suppress
 
 _handed_out = set()
+# A port is free again until its server binds it, so each test process keeps to its own.
+_WORKERS = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
 
 
 def free_port():
@@ -14,7 +18,7 @@ def free_port():
         with socket.socket() as probe:
             probe.bind(("127.0.0.1", 0))
             port = probe.getsockname()[1]
-        if port not in _handed_out:
+        if port not in _handed_out and port // 2 % _WORKERS == _WORKER:
             _handed_out.add(port)
             return port
 

@@ -1,5 +1,6 @@
-"""A real Postgres, Redis and Prometheus on loopback."""
+"""A real Postgres, Redis, Prometheus and SMTP server on loopback."""
 
+import email.policy
 import json
 import shutil
 import signal
@@ -11,6 +12,7 @@ from pathlib import Path
 import psycopg
 import redis
 import urllib3
+from aiosmtpd.controller import Controller
 
 from tests.support.processes import free_port, running, wait_for
 from tests.support.programs import IS_ROOT, require
@@ -63,3 +65,29 @@ def prometheus(*scrape_configs, rule_files=()):
                 lambda: urllib3.request("GET", f"http://{address}/-/ready", retries=False).status == 200, "Prometheus"
             )
             yield f"http://{address}"
+
+
+class MailServer:
+    """A real SMTP server that can be stopped and started again. `refusing` maps an address to its answer."""
+
+    def __init__(self, **options):
+        self.port, self.received, self.refusing, self._options = free_port(), [], {}, options
+        self.url = f"smtp://127.0.0.1:{self.port}"
+
+    def __enter__(self):
+        self._controller = Controller(self, hostname="127.0.0.1", port=self.port, **self._options)
+        self._controller.start()
+        return self
+
+    def __exit__(self, *error):
+        self._controller.stop()
+
+    async def handle_RCPT(self, server, session, envelope, address, options):
+        envelope.rcpt_tos += [address] * (address not in self.refusing)
+        return self.refusing.get(address, "250 OK")
+
+    async def handle_DATA(self, server, session, envelope):
+        message = email.message_from_bytes(envelope.content, policy=email.policy.default)
+        message.delivered_to = envelope.rcpt_tos
+        self.received.append(message)
+        return "250 OK"

@@ -3,14 +3,11 @@ from typing import Any
 from django.db import models
 from django.db.models import Exists, OuterRef, Q
 
-from audit.findings import Rule
 from audit.grants import Capability
 from audit.matrix import Standing
-from audit.rules import RULES
 from claims.fields import AnyJSONField, AnyTextField
-from claims.models import Cluster, Versioned, VersionQuerySet
+from claims.models import Versioned, VersionQuerySet
 from claims.refs import Ref
-from claims.visibility import ScopedQuerySet
 
 
 class OfSubject(Versioned):
@@ -55,6 +52,8 @@ class Grant(OfSubject):
             *OfSubject.Meta.indexes,
             models.Index(fields=["cluster", "subject_key"], condition=Q(valid_to=None), name="grant_by_subject"),
             models.Index(fields=["cluster", "capability"], condition=Q(valid_to=None), name="grant_by_capability"),
+            models.Index(fields=["cluster", "valid_from"], name="grant_by_start"),
+            models.Index(fields=["cluster", "subject_key", "valid_to"], name="grant_history"),
         ]
 
     def as_json(self) -> dict[str, Any]:
@@ -74,7 +73,8 @@ class Grant(OfSubject):
 
 class HolderQuerySet(VersionQuerySet["Holder"]):
     def in_namespaces(self, namespaces: list[str]) -> Q:
-        grants = Grant.objects.as_of()
+        """At any time. A caller that has a time narrows it to the grants of that time."""
+        grants = Grant.objects.all()
         return Q(Exists(grants.filter(grants.in_namespaces(namespaces), **OF_OUTER_HOLDER)))
 
 
@@ -92,65 +92,3 @@ class Holder(OfSubject):
     workloads = AnyJSONField()
 
     objects = HolderQuerySet.as_manager()
-
-
-class FindingQuerySet(ScopedQuerySet["Finding"]):
-    def in_namespaces(self, namespaces: list[str]) -> Q:
-        their_groups = [f"system:serviceaccounts:{namespace}" for namespace in namespaces]
-        themselves = Q(kind="Group", name__in=their_groups) | Q(kind="Namespace", name__in=namespaces)
-        return Q(namespace__in=namespaces) | Q(themselves, group="")
-
-    def open(self) -> "FindingQuerySet":
-        return self.filter(resolved_at=None)
-
-
-class Finding(models.Model):
-    """One episode: a finding that is resolved and comes back gets a new row with the same fingerprint."""
-
-    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="findings")
-    fingerprint = models.CharField(max_length=32)
-    digest = models.CharField(max_length=32)
-    rule = models.CharField(max_length=63)
-    severity = models.CharField(max_length=16)
-    severity_rank = models.PositiveSmallIntegerField()
-    object_key = models.CharField(max_length=32)
-    group = AnyTextField(blank=True)
-    kind = AnyTextField()
-    namespace = AnyTextField(blank=True)
-    name = AnyTextField()
-    message = AnyTextField()
-    remedy = AnyTextField()
-    evidence = AnyJSONField()
-    related = AnyJSONField()
-    via = AnyJSONField()
-    location = AnyJSONField(null=True)
-    first_seen = models.DateTimeField()
-    # Null while every scan sees it again, so that an unchanged finding costs no write.
-    unseen_after = models.DateTimeField(null=True)
-    resolved_at = models.DateTimeField(null=True)
-
-    objects = FindingQuerySet.as_manager()
-
-    class Meta:
-        constraints = [
-            models.UniqueConstraint("cluster", "fingerprint", condition=Q(resolved_at=None), name="finding_open")
-        ]
-        indexes = [
-            models.Index(fields=["cluster", "-severity_rank"], condition=Q(resolved_at=None), name="finding_worst"),
-            models.Index(fields=["cluster", "object_key"], name="finding_by_object"),
-        ]
-
-    def __str__(self) -> str:
-        return f"{self.rule} on {self.object}"
-
-    @property
-    def object(self) -> Ref:
-        return Ref(self.group, self.kind, self.namespace, self.name)
-
-    @property
-    def status(self) -> str:
-        return "resolved" if self.resolved_at else "open"
-
-    @property
-    def declaration(self) -> Rule | None:
-        return RULES.get(self.rule)

@@ -8,10 +8,12 @@ from claims.visibility import Reach, Scope
 
 
 class User(AbstractUser):
+    token_limit = Reach()  # in a request with a token
+
     @cached_property
     def scope(self) -> Scope:
         """All that its memberships cover. A request with a token narrows it to the token's limits."""
-        return Scope(tuple(member.reach for member in self.memberships.all()))
+        return Scope(tuple(member.reach for member in self.memberships.all()) if self.is_active else ())
 
 
 class Limited(models.Model):
@@ -28,8 +30,12 @@ class Limited(models.Model):
         raise NotImplementedError
 
     @property
+    def administers(self) -> bool:
+        return self.may_write
+
+    @property
     def reach(self) -> Reach:
-        return Reach(self.cluster_id, frozenset(self.namespaces) or None, self.may_write)
+        return Reach(self.cluster_id, frozenset(self.namespaces) or None, self.may_write, self.administers)
 
     @property
     def covers(self) -> str:
@@ -52,6 +58,10 @@ class Membership(Limited):
     @property
     def may_write(self) -> bool:
         return self.role != self.Role.VIEWER
+
+    @property
+    def administers(self) -> bool:
+        return self.role == self.Role.ADMINISTRATOR
 
 
 class Token(Limited):
@@ -76,12 +86,3 @@ class SignInLink(models.Model):
 
     def __str__(self) -> str:
         return f"sign-in link for {self.user}"
-
-
-class Lease(models.Model):
-    name = models.CharField(max_length=100, primary_key=True)
-    holder = models.CharField(max_length=32)
-    expires_at = models.DateTimeField()
-
-    def __str__(self) -> str:
-        return self.name

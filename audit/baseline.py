@@ -1,0 +1,35 @@
+"""The findings of an earlier scan, which a later one need not fail on."""
+
+import msgspec
+
+from audit.evidence_change import growth
+from audit.findings import Finding, Severity
+from claims.decode import explain
+from claims.errors import InputError
+from claims.sources.text_files import display_name, read_text
+
+
+class _Known(msgspec.Struct):
+    fingerprint: str
+    severity: Severity
+    evidence: list[str]
+    status: str = "open"
+
+
+class _Scan(msgspec.Struct):
+    findings: list[_Known]
+
+
+class Baseline:
+    def __init__(self, path: str) -> None:
+        try:
+            findings = msgspec.json.decode(read_text(path), type=_Scan).findings
+        except (msgspec.DecodeError, RecursionError) as error:
+            cause = f"not the output of `claimwatch scan --format json`: {explain(error)}"
+            raise InputError(f"{display_name(path)}: {cause}") from None
+        # What was waived then is the waiver's to accept, or a baseline would outlive its expiry.
+        self._known = {known.fingerprint: known for known in findings if known.status == "open"}
+
+    def knows(self, finding: Finding) -> bool:
+        known = self._known.get(finding.fingerprint)
+        return known is not None and not growth(known.evidence, known.severity, finding.evidence, finding.severity)

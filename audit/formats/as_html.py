@@ -1,0 +1,62 @@
+"""One page with no script and no outside file, to print and hand to an auditor."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from audit import wording
+from audit.cells import reaches
+from audit.findings import Severity
+from audit.formats.export import Export, Json, MatrixRow, product_version, rule_of, title_of
+from audit.grants import Capability
+from audit.matrix import FOLDED
+from claims.refs import Ref
+
+
+def html_report(export: Export) -> Iterator[str]:
+    import jinja2  # no other format needs it
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("audit.formats", "."),
+        autoescape=True,
+        trim_blocks=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda value: wording.printable(value) if isinstance(value, str) else value,
+    )
+    environment.filters |= {
+        "count": wording.count,
+        "listing": wording.listing,
+        "ref": lambda reference: str(Ref.from_json(reference)),
+        "utc": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
+    }
+    tally: Counter[str] = Counter(
+        f["severity"] if f["status"] == "open" else f["status"] for f in export.findings(False)
+    )
+    yield from environment.get_template("report.html").generate(
+        export=export,
+        origins=list(export.origins.values()),
+        version=product_version(),
+        tally=tally,
+        severities=[severity.value for severity in reversed(Severity)],
+        open_findings=sum(tally[severity] for severity in Severity),
+        folded=FOLDED,
+        wording=wording,
+        by_value=_by_value,
+        cells=_cells,
+        title_of=title_of,
+        rule_of=rule_of,
+    )
+
+
+def _by_value(mapping: dict[str, str]) -> dict[str, list[str]]:
+    return {value: [key for key in mapping if mapping[key] == value] for value in mapping.values()}
+
+
+def _cells(row: MatrixRow) -> Iterator[list[str]]:
+    for capability in Capability:
+        held: list[Json] = [grant for grant in row.grants if grant["capability"] == capability]
+        lines: list[str] = []
+        for driver in dict.fromkeys(grant["driver"] for grant in held):
+            of_driver = [grant for grant in held if grant["driver"] == driver]
+            name = "every driver" if driver == "*" else driver
+            lines += [f"{name}, {r.label}, {r.where}" if driver else r.where for r in reaches(of_driver)]
+        yield lines

@@ -1,0 +1,90 @@
+"""OCSF 1.5: one array of Detection Findings."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from audit.findings import Severity
+from audit.formats.as_json import array_items
+from audit.formats.export import Export, Json, product_version, rule_of, title_of
+from claims.refs import Ref
+
+_CLASS = 2004
+# The status, and the activity that led to it.
+_STATES = {
+    "open": (1, "New", 1, "Create"),
+    "waived": (3, "Suppressed", 2, "Update"),
+    "resolved": (4, "Resolved", 3, "Close"),
+}
+
+
+def ocsf(export: Export) -> Iterator[str]:
+    product = {"name": "Claimwatch", "vendor_name": "Claimwatch", "version": product_version()}
+    yield "["
+    yield from array_items(_event(finding, export, product) for finding in export.findings(False))
+    yield "]\n"
+
+
+def _milliseconds(time: datetime) -> int:
+    return round(time.timestamp() * 1000)
+
+
+def _event(finding: Json, export: Export, product: Json) -> Json:
+    origin, rule, severity = export.origin_of(finding), rule_of(finding), Severity(finding["severity"])
+    status_id, status, activity_id, activity = _STATES[finding["status"]]
+    seen = finding.get("last_seen") or origin.as_of or export.made_at
+    info = {
+        "uid": "/".join(filter(None, (origin.cluster, finding["fingerprint"]))),
+        "title": title_of(finding),
+        "desc": finding["message"],
+        "analytic": {"uid": finding["rule"], "name": finding["rule"], "type_id": 1, "type": "Rule"},
+        "first_seen_time": _milliseconds(finding.get("first_seen") or seen),
+        "last_seen_time": _milliseconds(seen),
+        "src_url": export.link(finding),
+    }
+    event = {
+        "category_uid": 2,
+        "category_name": "Findings",
+        "class_uid": _CLASS,
+        "class_name": "Detection Finding",
+        "activity_id": activity_id,
+        "activity_name": activity,
+        "type_uid": _CLASS * 100 + activity_id,
+        "type_name": f"Detection Finding: {activity}",
+        "severity_id": severity.rank + 1,
+        "severity": "Informational" if severity is Severity.INFO else severity.capitalize(),
+        "status_id": status_id,
+        "status": status,
+        "status_detail": finding["waiver"] and finding["waiver"]["reason"],
+        "time": _milliseconds(finding.get("resolved_at") or seen),
+        "message": finding["message"],
+        "metadata": {"version": "1.5.0", "product": product, "event_code": finding["rule"]},
+        "finding_info": _stated(info),
+        "resources": list(map(_resource, (finding["object"], *finding["related"]))),
+        "risk_details": rule and rule.risk,
+        "remediation": {"desc": finding["remedy"]},
+        "unmapped": {
+            **{name: finding[name] for name in ("fingerprint", "evidence", "location", "waiver")},
+            "cluster": origin.cluster or None,
+            "related_controls": rule.controls if rule else (),
+            "scan_faults": origin.faults,
+        },
+    }
+    return _stated(event)
+
+
+def _stated(fields: Json) -> Json:
+    return {name: value for name, value in fields.items() if value}
+
+
+def _resource(reference: Json) -> Json:
+    ref = Ref.from_json(reference)
+    group = ref.group and {"name": ref.group}
+    return _stated(
+        {
+            "uid": f"{ref.kind}/{ref.path}",
+            "name": ref.name,
+            "type": ref.kind,
+            "namespace": ref.namespace,
+            "group": group,
+        }
+    )

@@ -1,0 +1,116 @@
+"""OpenReports: a Report for each namespace and a ClusterReport, for `kubectl apply --server-side`."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import groupby
+
+from audit.formats.as_json import compact
+from audit.formats.as_yaml import to_yaml
+from audit.formats.export import Export, Json, Origin, title_of
+from claims import kinds
+from claims.refs import Ref, digest
+
+MOST_RESULTS = 1000
+_MOST_BYTES = 1_200_000  # etcd takes 1.5 MB
+_LONGEST_TEXT = 1000
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+_OUTCOMES = ("pass", "fail", "warn", "error", "skip")
+
+
+class _Reports:
+    """Those of one namespace, or of the cluster, as they fill up."""
+
+    def __init__(self, origin: Origin, namespace: str) -> None:
+        self._origin, self._namespace = origin, namespace
+        self._results: list[Json] = []
+        self._bytes = self._number = 0
+
+    def add(self, results: Iterable[Json]) -> Iterator[str]:
+        for result in results:
+            size = len(compact(result))
+            if len(self._results) == MOST_RESULTS or self._bytes + size > _MOST_BYTES:
+                yield self.close()
+            self._results.append(result)
+            self._bytes += size
+
+    def close(self) -> str:
+        results, self._results, self._bytes, self._number = self._results, [], 0, self._number + 1
+        name = "-".join(filter(None, ("claimwatch", _as_name(self._origin.cluster)))) + f".{self._number}" * (
+            self._number > 1
+        )
+        place = {"namespace": self._namespace} if self._namespace else {}
+        tally = Counter(result["result"] for result in results)
+        report = {
+            "apiVersion": "openreports.io/v1alpha1",
+            "kind": "Report" if self._namespace else "ClusterReport",
+            "metadata": {"name": name, **place, "labels": {"app.kubernetes.io/managed-by": "claimwatch"}},
+            "source": "claimwatch",
+            "summary": {outcome: tally[outcome] for outcome in _OUTCOMES},
+            "results": results,
+        }
+        return f"---\n{to_yaml(report)}"
+
+
+def _as_name(slug: str) -> str:
+    return slug if not slug or _NAMESPACE.fullmatch(slug) else f"{slug.lower().replace('_', '-')}-{digest(slug)[:5]}"
+
+
+def openreports(export: Export) -> Iterator[str]:
+    of_cluster = {cluster: _Reports(origin, "") for cluster, origin in export.origins.items()}
+    for cluster, findings in groupby(export.findings(True), key=lambda finding: finding.get("cluster", "")):
+        origin = export.origins[cluster]
+        existing, time = origin.namespaces(), origin.as_of or export.made_at
+        for namespace, some in groupby(findings, key=lambda finding: finding["object"]["namespace"] or ""):
+            # A binding may name an account in a namespace that does not exist, and that could hold no Report.
+            if _NAMESPACE.fullmatch(namespace) and (existing is None or namespace in existing):
+                reports = _Reports(origin, namespace)
+                yield from reports.add(_result(finding, time) for finding in some)
+                yield reports.close()
+            else:
+                yield from of_cluster[cluster].add(_result(finding, time) for finding in some)
+    for cluster, reports in of_cluster.items():
+        faults = export.origins[cluster].faults
+        yield from reports.add(
+            {"policy": "coverage", "result": "error", "source": "claimwatch", "message": f} for f in faults
+        )
+        yield reports.close()
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}…"
+
+
+def _result(finding: Json, time: datetime) -> Json:
+    ref, waiver = Ref.from_json(finding["object"]), finding["waiver"]
+    outcome = {"waived": "skip", "resolved": "pass"}.get(
+        finding["status"], "warn" if finding["severity"] == "info" else "fail"
+    )
+    properties = {
+        "fingerprint": finding["fingerprint"],
+        "remedy": finding["remedy"],
+        "evidence": "; ".join(finding["evidence"]),
+    }
+    if waiver:
+        properties["waiver"] = f"{waiver['reason']} ({waiver['author']}, until {waiver['expires_at']:%Y-%m-%d})"
+    return {
+        "policy": finding["rule"],
+        "rule": finding["rule"],
+        "category": title_of(finding),
+        "source": "claimwatch",
+        "severity": finding["severity"],
+        "result": outcome,
+        "message": _cut(finding["message"]),
+        "timestamp": {"seconds": int(time.timestamp()), "nanos": 0},
+        "resources": [_resource(ref)],
+        "properties": {name: _cut(value) for name, value in properties.items()},
+    }
+
+
+def _resource(ref: Ref) -> Json:
+    """The version of a workload's owner is not kept."""
+    kind = kinds.find_kind(ref.group, ref.kind)
+    api_version = kind and f"{kind.group}/{(*kind.optional_versions, 'v1')[0]}".lstrip("/")
+    fields = {"apiVersion": api_version, "kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
+    return {name: _cut(value) for name, value in fields.items() if value}

@@ -1,0 +1,110 @@
+"""What every export is made from, whether a scan or the portal's rows are behind it."""
+
+from collections.abc import Callable, Collection, Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from audit.findings import Rule
+from audit.review import Review
+from audit.rules import RULES
+from audit.wording import listing
+from claims import kinds
+from claims.refs import Ref
+from claims.state import Coverage, ServerInfo
+
+Json = dict[str, Any]
+
+
+class MatrixRow(NamedTuple):
+    subject: Ref
+    standing: str
+    grants: list[Json]
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One cluster, or one set of files, and how much of it was seen."""
+
+    cluster: str  # a portal's slug; empty for a scan
+    read_from: str
+    as_of: datetime | None
+    server: ServerInfo
+    platform: str
+    coverage: dict[str, str]
+    causes: dict[str, str]
+    skipped: dict[str, str]
+    faults: list[str]  # why its findings may be too few, or out of date
+    namespaces: Callable[[], Collection[str] | None]  # those that exist, where that is known
+    matrix: Callable[[], Iterable[MatrixRow]]
+    waivers: Callable[[], Iterable[Json]]
+
+    @property
+    def not_seen(self) -> list[str]:
+        return [kind for kind, seen in self.coverage.items() if Coverage(seen).refused]
+
+
+@dataclass(frozen=True)
+class Export:
+    origins: dict[str, Origin]  # by cluster
+    # In their JSON shape. Each call starts again: worst first, or by cluster and namespace.
+    findings: Callable[[bool], Iterable[Json]]
+    made_at: datetime
+    limits: list[str] = field(default_factory=list)  # the filters and the reader's scope, in words
+    link: Callable[[Json], str] = lambda finding: ""
+
+    @property
+    def complete(self) -> bool:
+        origins = self.origins.values()
+        return all(not o.faults and all(Coverage(seen).complete for seen in o.coverage.values()) for o in origins)
+
+    def origin_of(self, finding: Json) -> Origin:
+        return self.origins[finding.get("cluster", "")]
+
+
+def product_version() -> str:
+    from importlib.metadata import version  # slow to import
+
+    return version("claimwatch")
+
+
+def refusal(kinds_refused: list[str]) -> list[str]:
+    return [f"Could not list {listing(kinds_refused, 8)}."] if kinds_refused else []
+
+
+def title_of(finding: Json) -> str:
+    return rule.title if (rule := rule_of(finding)) else str(finding["rule"])
+
+
+def rule_of(finding: Json) -> Rule | None:
+    """None for one that a later release stored."""
+    return RULES.get(finding["rule"])
+
+
+def export_of(review: Review, read_from: str, now: datetime) -> Export:
+    audit, state = review.audit, review.audit.state
+    holders = audit.facts.matrix.holders.values()
+    origin = Origin(
+        cluster="",
+        read_from=read_from,
+        as_of=state.taken_at,
+        server=state.server,
+        platform=state.platform,
+        coverage=state.coverage_by_name,
+        causes=state.causes_by_name,
+        skipped=audit.skipped,
+        faults=refusal([kind.name for kind in state.refused]),
+        namespaces=lambda: (
+            {name for _, name in state.records[kinds.NAMESPACES]} if state.complete(kinds.NAMESPACES) else None
+        ),
+        matrix=lambda: (MatrixRow(h.subject, h.standing, [grant.as_json() for grant in h.grants]) for h in holders),
+        waivers=lambda: review.waivers_json,
+    )
+
+    def findings(by_namespace: bool) -> Iterable[Json]:
+        ordered = (
+            sorted(audit.findings, key=lambda finding: finding.object.namespace) if by_namespace else audit.findings
+        )
+        return map(review.finding_json, ordered)
+
+    return Export({"": origin}, findings, now)

@@ -1,0 +1,27 @@
+"""The formats in which findings leave Claimwatch. Each is written a piece at a time."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from audit.formats.as_csv import findings_csv
+from audit.formats.as_html import html_report
+from audit.formats.as_ocsf import ocsf
+from audit.formats.as_openreports import openreports
+from audit.formats.as_sarif import sarif
+from audit.formats.export import Export
+
+
+class Format(NamedTuple):
+    title: str
+    write: Callable[[Export], Iterator[str]]
+    suffix: str
+    media_type: str
+
+
+FORMATS = {
+    "csv": Format("CSV", findings_csv, "csv", "text/csv"),
+    "sarif": Format("SARIF", sarif, "sarif", "application/json"),
+    "ocsf": Format("OCSF", ocsf, "ocsf.json", "application/json"),
+    "openreports": Format("OpenReports", openreports, "yaml", "application/yaml"),
+    "html": Format("Report to print", html_report, "html", "text/html"),
+}

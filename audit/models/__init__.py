@@ -1,0 +1,17 @@
+from audit.models.findings import Finding, FindingQuerySet, Revision
+from audit.models.grants import OF_OUTER_HOLDER, Grant, GrantQuerySet, Holder, HolderQuerySet
+from audit.models.waivers import Waived, Waiver, WaiverQuerySet
+
+__all__ = [
+    "OF_OUTER_HOLDER",
+    "Finding",
+    "FindingQuerySet",
+    "Grant",
+    "GrantQuerySet",
+    "Holder",
+    "HolderQuerySet",
+    "Revision",
+    "Waived",
+    "Waiver",
+    "WaiverQuerySet",
+]

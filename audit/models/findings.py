@@ -1,0 +1,117 @@
+from datetime import datetime
+from typing import Self
+
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+
+from audit.findings import Rule
+from audit.models.waivers import Waived, Waiver
+from audit.rules import RULES
+from audit.waivers import Case
+from claims.fields import AnyJSONField, AnyTextField
+from claims.models import Cluster
+from claims.refs import Ref
+from claims.visibility import ScopedQuerySet
+
+
+def _waived(at: datetime | None) -> Exists:
+    return Exists(Waived.objects.at(at or timezone.now()).filter(finding=OuterRef("pk")))
+
+
+class FindingQuerySet(ScopedQuerySet["Finding"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        their_groups = [f"system:serviceaccounts:{namespace}" for namespace in namespaces]
+        themselves = Q(kind="Group", name__in=their_groups) | Q(kind="Namespace", name__in=namespaces)
+        return Q(namespace__in=namespaces) | Q(themselves, group="")
+
+    def unresolved(self, at: datetime | None = None) -> Self:
+        return self.filter(Q(resolved_at=None) | (Q(resolved_at__gt=at) if at else Q()))
+
+    def open(self, at: datetime | None = None) -> Self:
+        return self.unresolved(at).filter(~_waived(at))
+
+    def waived(self, at: datetime | None = None) -> Self:
+        return self.unresolved(at).filter(_waived(at))
+
+    def resolved(self, at: datetime | None = None) -> Self:
+        return self.filter(resolved_at__lte=at) if at else self.exclude(resolved_at=None)
+
+
+class Finding(models.Model):
+    """One episode: a finding that is resolved and comes back gets a new row with the same fingerprint."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="findings")
+    fingerprint = models.CharField(max_length=32)
+    digest = models.CharField(max_length=32)
+    rule = models.CharField(max_length=63)
+    severity = models.CharField(max_length=16)
+    severity_rank = models.PositiveSmallIntegerField()
+    object_key = models.CharField(max_length=32)
+    group = AnyTextField(blank=True)
+    kind = AnyTextField()
+    namespace = AnyTextField(blank=True)
+    name = AnyTextField()
+    message = AnyTextField()
+    remedy = AnyTextField()
+    evidence = AnyJSONField()
+    related = AnyJSONField()
+    via = AnyJSONField()
+    location = AnyJSONField(null=True)
+    workload = AnyJSONField(null=True)
+    first_seen = models.DateTimeField()
+    # Null while every scan sees it again, so that an unchanged finding costs no write.
+    unseen_after = models.DateTimeField(null=True)
+    resolved_at = models.DateTimeField(null=True)
+
+    objects = FindingQuerySet.as_manager()
+
+    waiver: Waiver | None = None  # set on rows that are read to be shown
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint("cluster", "fingerprint", condition=Q(resolved_at=None), name="finding_open")
+        ]
+        indexes = [
+            models.Index(fields=["cluster", "-severity_rank"], condition=Q(resolved_at=None), name="finding_worst"),
+            models.Index(fields=["cluster", "object_key"], name="finding_by_object"),
+            models.Index(fields=["cluster", "first_seen"], name="finding_by_start"),
+            models.Index(fields=["cluster", "resolved_at"], name="finding_by_end"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.rule} on {self.object}"
+
+    @property
+    def object(self) -> Ref:
+        return Ref(self.group, self.kind, self.namespace, self.name)
+
+    @property
+    def status(self) -> str:
+        return "resolved" if self.resolved_at else "waived" if self.waiver else "open"
+
+    @property
+    def case(self) -> Case:
+        workload = self.workload and Ref.from_json(self.workload)
+        return Case(self.fingerprint, self.rule, self.object, workload, self.severity, self.evidence)
+
+    @property
+    def declaration(self) -> Rule | None:
+        return RULES.get(self.rule)
+
+
+class Revision(models.Model):
+    """A finding as it was until its evidence or its severity changed."""
+
+    KEPT = ("severity", "severity_rank", "message", "remedy", "evidence", "related", "via")
+
+    finding = models.ForeignKey(Finding, models.CASCADE, related_name="revisions")
+    until = models.DateTimeField(db_index=True)
+    grew = models.BooleanField(help_text="what came after was wider or more severe")
+    severity = models.CharField(max_length=16)
+    severity_rank = models.PositiveSmallIntegerField()
+    message = AnyTextField()
+    remedy = AnyTextField()
+    evidence = AnyJSONField()
+    related = AnyJSONField()
+    via = AnyJSONField()

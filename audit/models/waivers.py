@@ -1,0 +1,59 @@
+from datetime import datetime
+from typing import Self
+
+from django.db import models
+from django.utils import timezone
+
+from audit.waivers import Covers, Terms
+from claims.fields import AnyJSONField, AnyTextField
+from claims.models import Cluster
+from claims.refs import Ref
+from claims.visibility import ScopedQuerySet
+
+
+class WaiverQuerySet(ScopedQuerySet["Waiver"]):
+    def holding(self) -> Self:
+        return self.filter(ended_at=None, expires_at__gt=timezone.now())
+
+
+class Waiver(models.Model):
+    """Never changed but to end it, and never pruned: it is the record of who accepted what."""
+
+    cluster = models.ForeignKey(Cluster, models.CASCADE, related_name="waivers")
+    made_for = models.ForeignKey("Finding", models.SET_NULL, null=True, related_name="+")
+    rule = models.CharField(max_length=63)
+    covers = models.CharField(max_length=16)
+    target = AnyJSONField()
+    namespace = AnyTextField(blank=True)
+    evidence = AnyJSONField(null=True)
+    severity = models.CharField(max_length=16, blank=True)
+    author = models.TextField()
+    reason = AnyTextField()
+    created_at = models.DateTimeField(default=timezone.now)
+    expires_at = models.DateTimeField()
+    ended_at = models.DateTimeField(null=True, help_text="when it was revoked or outgrown")
+    revoked_by = models.TextField(blank=True)
+    growth = AnyJSONField(default=list)
+
+    objects = WaiverQuerySet.as_manager()
+
+    @property
+    def terms(self) -> Terms:
+        about = self.rule, Covers(self.covers), Ref.from_json(self.target)
+        return Terms(*about, self.author, self.reason, self.expires_at, self.evidence, self.severity or None)
+
+
+class WaivedQuerySet(models.QuerySet["Waived"]):
+    def at(self, time: datetime) -> Self:
+        return self.filter(start__lte=time, end__gt=time)
+
+
+class Waived(models.Model):
+    """The time for which a waiver covers a finding. It starts out ending at the expiry, so expiry needs no job."""
+
+    waiver = models.ForeignKey(Waiver, models.CASCADE, related_name="spans")
+    finding = models.ForeignKey("Finding", models.CASCADE, related_name="+")
+    start = models.DateTimeField()
+    end = models.DateTimeField()
+
+    objects = WaivedQuerySet.as_manager()

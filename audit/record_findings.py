@@ -1,0 +1,92 @@
+"""Opens, revises and resolves a cluster's findings."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from django.db.models import Q
+
+from audit import findings
+from audit.engine import Audit
+from audit.evidence_change import growth
+from audit.models import Finding, Revision
+from claims.fields import storable
+from claims.history import BATCH, Columns, update_rows
+from claims.models import Cluster
+from claims.refs import digest
+
+
+@dataclass
+class Outcome:
+    """Ids of findings."""
+
+    opened: list[int] = field(default_factory=list)
+    widened: list[int] = field(default_factory=list)
+    resolved: list[int] = field(default_factory=list)
+
+
+def write_findings(cluster: Cluster, audit: Audit, judged: Q | None = None) -> Outcome:
+    at, outcome = audit.state.taken_at, Outcome()
+    open_rows = Finding.objects.unresolved().filter(judged or Q(), cluster=cluster)
+    unseen = {row.fingerprint: row for row in open_rows.only("fingerprint", "digest", "rule", "unseen_after")}
+    opened = []
+    for finding in audit.findings:
+        columns = _columns(finding)
+        columns["digest"] = digest(columns)
+        if finding.workload:
+            columns |= {"workload": finding.workload.as_json(), "digest": digest(columns, finding.workload)}
+        if not (row := unseen.pop(finding.fingerprint, None)):
+            opened.append(Finding(cluster=cluster, fingerprint=finding.fingerprint, first_seen=at, **columns))
+        elif row.digest != columns["digest"]:
+            outcome.widened += [row.pk] * _revise(open_rows.get(pk=row.pk), columns, audit)
+        elif row.unseen_after:
+            open_rows.filter(pk=row.pk).update(unseen_after=None)
+    if cluster.last_scan:
+        newly_unseen = [row.pk for row in unseen.values() if not row.unseen_after]
+        update_rows(open_rows, newly_unseen, unseen_after=cluster.last_scan.taken_at)
+    outcome.resolved = [row.pk for row in unseen.values() if audit.clears(row.rule, row.fingerprint)]
+    update_rows(open_rows, outcome.resolved, resolved_at=at)
+    outcome.opened = [row.pk for row in Finding.objects.bulk_create(opened, batch_size=BATCH)]
+    return outcome
+
+
+def _revise(stored: Finding, seen: Columns, audit: Audit) -> bool:
+    """Returns whether it grew. A message whose counts move makes no revision."""
+    columns = seen if audit.clears(stored.rule, stored.fingerprint) else _at_least(stored, seen)
+    evidence, severity = storable(columns["evidence"]), columns.get("severity", stored.severity)
+    grown = growth(stored.evidence, stored.severity, evidence, severity)
+    if (evidence, severity) != (stored.evidence, stored.severity):
+        as_it_was = {name: getattr(stored, name) for name in Revision.KEPT}
+        Revision.objects.create(finding=stored, until=audit.state.taken_at, grew=bool(grown), **as_it_was)
+    Finding.objects.filter(pk=stored.pk).update(unseen_after=None, **columns)
+    return bool(grown)
+
+
+def _at_least(stored: Finding, seen: Columns) -> Columns:
+    """From part of a cluster, a finding can grow but never shrink."""
+    covers_stored = set(seen["evidence"]) >= set(stored.evidence) and seen["severity_rank"] >= stored.severity_rank
+    return (seen if covers_stored else {}) | {
+        "evidence": sorted({*stored.evidence, *seen["evidence"]}),
+        "related": joined(stored.related, seen["related"]),
+        "via": joined(stored.via, seen["via"]),
+        "digest": "",  # matches no scan, so the next complete one writes it anew
+    }
+
+
+def joined(earlier: list[Any], later: list[Any]) -> list[Any]:
+    return earlier + [entry for entry in later if entry not in earlier]
+
+
+def _columns(finding: findings.Finding) -> Columns:
+    shown, ref = finding.as_json(), finding.object
+    return {
+        **{
+            name: shown[name]
+            for name in ("rule", "severity", "message", "remedy", "evidence", "related", "via", "location")
+        },
+        "severity_rank": finding.severity.rank,
+        "object_key": ref.key,
+        "group": ref.group,
+        "kind": ref.kind,
+        "namespace": ref.namespace,
+        "name": ref.name,
+    }

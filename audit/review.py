@@ -1,0 +1,67 @@
+"""An audit, with what its waivers and its baseline accept."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from audit.baseline import Baseline
+from audit.engine import Audit
+from audit.findings import Finding, Severity
+from audit.waivers import Case, Ruling, Terms, WaiverStatus, rule_on
+
+
+class Review:
+    def __init__(self, audit: Audit, now: datetime, waivers: Sequence[Terms] = (), baseline: Baseline | None = None):
+        self.audit, self._baseline = audit, baseline
+        cases = (Case(f.fingerprint, f.rule.id, f.object, f.workload, f.severity, f.evidence) for f in audit.findings)
+        self.rulings = rule_on(waivers, cases, now) if waivers else {}
+        longest_last = sorted(self.rulings, key=lambda terms: terms.expires_at)
+        self._waived = {case.fingerprint: terms for terms in longest_last for case in self.rulings[terms].covered}
+        self.waived = [finding for finding in audit.findings if self._waived and finding.fingerprint in self._waived]
+        still_open = (
+            [f for f in audit.findings if f.fingerprint not in self._waived] if self._waived else audit.findings
+        )
+        self.known = [finding for finding in still_open if baseline and baseline.knows(finding)]
+        self.unanswered = [finding for finding in still_open if not (baseline and baseline.knows(finding))]
+
+    def fails_at(self, severity: Severity) -> bool:
+        return any(finding.severity.rank >= severity.rank for finding in self.unanswered)
+
+    def finding_json(self, finding: Finding) -> dict[str, Any]:
+        shown = finding.as_json()
+        waiver = self._waived.get(shown["fingerprint"])
+        shown |= {"status": "waived" if waiver else "open", "waiver": waiver and waiver_summary(waiver)}
+        return shown | ({"new": not self._baseline.knows(finding)} if self._baseline else {})
+
+    @property
+    def waivers_json(self) -> list[dict[str, Any]]:
+        return [
+            terms_json(terms)
+            | {"status": ruling.status.value, "findings": len(ruling.covered), "growth": ruling.growth}
+            for terms, ruling in self.rulings.items()
+        ]
+
+    @property
+    def waiver_warnings(self) -> list[str]:
+        return [
+            f"the waiver of {terms.rule} for {terms.subject} {fate}"
+            for terms, ruling in self.rulings.items()
+            if (fate := _fate(terms, ruling))
+        ]
+
+
+def _fate(terms: Terms, ruling: Ruling) -> str:
+    if ruling.status is WaiverStatus.EXPIRED:
+        return f"expired at {terms.expires_at:%Y-%m-%d %H:%M} UTC"
+    if ruling.growth:
+        return f"does not cover what was added: {'; '.join(ruling.growth[:5])}"
+    return "is unused" if ruling.status is WaiverStatus.UNUSED else ""
+
+
+def waiver_summary(terms: Terms) -> dict[str, Any]:
+    return {"author": terms.author, "reason": terms.reason, "expires_at": terms.expires_at}
+
+
+def terms_json(terms: Terms) -> dict[str, Any]:
+    about = {"rule": terms.rule, "covers": terms.covers.value, "object": terms.target.as_json()}
+    return about | waiver_summary(terms) | {"evidence": terms.evidence, "severity": terms.severity}

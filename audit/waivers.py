@@ -1,0 +1,99 @@
+"""What a waiver covers. The command and the portal decide it here, alike."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from audit.evidence_change import growth, reach_of
+from audit.findings import Severity
+from claims.refs import Ref
+
+
+class WaiverStatus(StrEnum):
+    ACTIVE = "active"
+    UNUSED = "unused"  # it holds, and no finding needs it
+    EXPIRED = "expired"
+    WIDENED = "widened"
+    REVOKED = "revoked"
+
+
+class Covers(StrEnum):
+    OBJECT = "object"
+    WORKLOAD = "workload"
+    NAMESPACE = "namespace"
+
+
+class Case(NamedTuple):
+    """As much of a finding as a waiver looks at."""
+
+    fingerprint: str
+    rule: str
+    object: Ref
+    workload: Ref | None
+    severity: str
+    evidence: Sequence[str]
+
+    def target(self, covers: Covers) -> Ref | None:
+        if covers is Covers.NAMESPACE:
+            return namespace_ref(self.object.home) if self.object.home else None
+        return self.object if covers is Covers.OBJECT else self.workload
+
+
+def namespace_ref(name: str) -> Ref:
+    return Ref("", "Namespace", "", name)
+
+
+@dataclass(frozen=True, eq=False)
+class Terms:
+    rule: str
+    covers: Covers
+    target: Ref
+    author: str
+    reason: str
+    expires_at: datetime
+    evidence: Sequence[str] | None = None  # None accepts any
+    severity: str | None = None
+
+    def exceeded_by(self, case: Case) -> list[str]:
+        """Pods and devices come and go under a workload or a namespace, so there only the reach is compared."""
+        facts = case.evidence if self.covers is Covers.OBJECT else reach_of(case.evidence)
+        accepted = facts if self.evidence is None else self.evidence
+        return growth(accepted, self.severity or Severity.CRITICAL, facts, case.severity)
+
+    @property
+    def subject(self) -> str:
+        return (
+            f"{self.target} and its pods and claims"
+            if self.covers is Covers.WORKLOAD
+            else (f"everything in {self.target.name}" if self.covers is Covers.NAMESPACE else str(self.target))
+        )
+
+
+@dataclass
+class Ruling:
+    status: WaiverStatus
+    covered: list[Case] = field(default_factory=list)
+    growth: list[str] = field(default_factory=list)
+
+
+def rule_on(waivers: Iterable[Terms], cases: Iterable[Case], now: datetime) -> dict[Terms, Ruling]:
+    by_target = defaultdict(list)
+    for case in cases:
+        for covers in Covers:
+            by_target[case.rule, covers, case.target(covers)].append(case)
+    return {terms: _ruling(terms, by_target[terms.rule, terms.covers, terms.target], now) for terms in waivers}
+
+
+def _ruling(terms: Terms, cases: list[Case], now: datetime) -> Ruling:
+    if terms.expires_at <= now:
+        return Ruling(WaiverStatus.EXPIRED)
+    excess = [terms.exceeded_by(case) for case in cases]
+    grown = sorted({fact for facts in excess for fact in facts})
+    # One wider finding in a namespace is left out, and does not take the waiver from its neighbours.
+    if grown and terms.covers is not Covers.NAMESPACE:
+        return Ruling(WaiverStatus.WIDENED, growth=grown)
+    covered = [case for case, facts in zip(cases, excess, strict=True) if not facts]
+    return Ruling(WaiverStatus.ACTIVE if covered else WaiverStatus.UNUSED, covered, grown)

@@ -1,0 +1,90 @@
+"""Makes, applies and ends the portal's waivers."""
+
+from datetime import datetime
+
+from django.db import transaction
+from django.utils import timezone
+
+from audit.evidence_change import reach_of
+from audit.findings import Severity
+from audit.models import Finding, Waived, Waiver
+from audit.waivers import Case, Covers, WaiverStatus, rule_on
+from claims.events import lock_timeline
+from claims.history import BATCH, update_rows
+from claims.models import Cluster
+from claims.refs import Ref
+
+_OF_A_CASE = ("fingerprint", "rule", "group", "kind", "namespace", "name", "workload", "severity", "evidence")
+
+
+@transaction.atomic
+def waive(
+    cluster: Cluster,
+    rule: str,
+    covers: Covers,
+    target: Ref,
+    *,
+    author: str,
+    reason: str,
+    expires_at: datetime,
+    finding: Finding | None = None,
+) -> Waiver:
+    """It accepts the evidence that it finds. With no finding under it yet, it accepts any."""
+    lock_timeline(cluster)
+    if finding and covers is Covers.OBJECT:
+        cases = [finding.case]  # as its author saw it
+    else:
+        cases = [case for case in _cases(cluster, [rule]).values() if case.target(covers) == target]
+    evidence = {fact for case in cases for fact in case.evidence}
+    waiver = Waiver.objects.create(
+        cluster=cluster,
+        made_for=finding,
+        rule=rule,
+        covers=covers.value,
+        target=target.as_json(),
+        namespace=target.home,
+        evidence=sorted(evidence if covers is Covers.OBJECT else reach_of(evidence)) if cases else None,
+        severity=max((case.severity for case in cases), key=lambda severity: Severity(severity).rank, default=""),
+        author=author,
+        reason=reason,
+        expires_at=expires_at,
+    )
+    apply_waivers(cluster, waiver.created_at)
+    waiver.refresh_from_db()
+    return waiver
+
+
+@transaction.atomic
+def revoke(waiver: Waiver, by: str) -> None:
+    """One that has already ended keeps the record of how."""
+    lock_timeline(waiver.cluster)
+    now = timezone.now()
+    if Waiver.objects.holding().filter(pk=waiver.pk).update(ended_at=now, revoked_by=by):
+        waiver.spans.filter(end__gt=now).update(end=now)
+
+
+def _cases(cluster: Cluster, rules: list[str]) -> dict[int, Case]:
+    rows = Finding.objects.unresolved().filter(cluster=cluster, rule__in=rules).only(*_OF_A_CASE)
+    return {row.pk: row.case for row in rows}
+
+
+def apply_waivers(cluster: Cluster, at: datetime) -> None:
+    """After findings or waivers have changed as of `at`. The caller holds the timeline's lock."""
+    now = timezone.now()
+    if not (waivers := {row.terms: row for row in Waiver.objects.holding().filter(cluster=cluster)}):
+        return
+    cases = _cases(cluster, list({terms.rule for terms in waivers}))
+    ids = {case.fingerprint: pk for pk, case in cases.items()}
+    running = Waived.objects.filter(waiver__cluster=cluster, end__gt=now, finding__resolved_at=None)
+    stale = {(waiver, finding): pk for pk, waiver, finding in running.values_list("pk", "waiver", "finding")}
+    started = []
+    for terms, ruling in rule_on(waivers, cases.values(), now).items():
+        waiver = waivers[terms]
+        since = max(waiver.created_at, min(at, now))
+        if ruling.status is WaiverStatus.WIDENED:
+            Waiver.objects.filter(pk=waiver.pk).update(ended_at=since, growth=ruling.growth)
+        for finding in (ids[case.fingerprint] for case in ruling.covered):
+            if not stale.pop((waiver.pk, finding), None):
+                started.append(Waived(waiver=waiver, finding_id=finding, start=since, end=waiver.expires_at))
+    update_rows(Waived.objects.all(), list(stale.values()), end=min(at, now))
+    Waived.objects.bulk_create(started, batch_size=BATCH)

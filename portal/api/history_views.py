@@ -1,0 +1,81 @@
+"""The routes that export findings and list changes."""
+
+from django.http import HttpResponseBase
+from django.utils import timezone
+from drf_spectacular.utils import OpenApiParameter, extend_schema
+from rest_framework import serializers as s
+from rest_framework.exceptions import ValidationError
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from audit.formats.exports import FORMATS
+from audit.models import Finding
+from portal import changes, finding_queries
+from portal.api import pagination, shapes
+from portal.api.views import Download, Route
+from portal.exports import export_of
+from portal.filters import ChangeFilter, FindingFilter
+
+
+class FindingExport(Download):
+    queryset = Finding.objects.none()
+    filterset_class = FindingFilter
+
+    @extend_schema(
+        operation_id="findings_export",
+        filters=True,
+        parameters=[OpenApiParameter("as", str, required=True, enum=list(FORMATS))],
+        responses={(200, form.media_type): bytes for form in FORMATS.values()},
+    )
+    def show(self, request: Request) -> HttpResponseBase:
+        """Every finding that matches, streamed. `Claimwatch-Complete: false` says that a cluster was not seen whole."""
+        if not (form := FORMATS.get(request.query_params.get("as", ""))):
+            raise ValidationError({"as": [f"Give one of {', '.join(FORMATS)}."]})
+        at, clusters = self.asked("at"), self.asked_clusters()
+        rows = self.filter_queryset(finding_queries.findings(self.user, at))
+        limits = [
+            f"{name} {', '.join(values)}"
+            for name in FindingFilter.base_filters
+            if name not in ("cluster", "at") and any(values := request.query_params.getlist(name))
+        ]
+        export = export_of(self.user, clusters, rows, at, [limit for limit in limits if limit != "status unresolved"])
+        name = "-".join(
+            ["claimwatch", *([clusters[0].slug] if len(clusters) == 1 else []), f"{export.made_at:%Y-%m-%d}"]
+        )
+        response = self.download(form.write(export), f"{name}.{form.suffix}", form.media_type)
+        response["Claimwatch-Complete"] = str(export.complete).lower()
+        return response
+
+
+class Change(shapes.Shape):
+    time = s.DateTimeField(help_text="Of the scan that saw it.")
+    change = shapes.one_of(changes.Kind)
+    grant = shapes.Grant(allow_null=True, help_text="With only the verbs that were gained or lost.")
+    finding = shapes.Finding(allow_null=True, help_text="As it is now.")
+
+
+class ChangePage(shapes.Paged):
+    since = s.DateTimeField()
+    until = s.DateTimeField()
+    known_since = s.DateTimeField(allow_null=True, help_text="The first scan, or the start of what is kept.")
+    results = Change(many=True)
+
+
+class Changes(Route):
+    queryset = Finding.objects.none()
+    serializer_class = ChangePage
+    filterset_class = ChangeFilter
+    pagination_class = pagination.ByOffset
+
+    @extend_schema(filters=True, parameters=pagination.PARAMETERS)
+    def show(self, request: Request, slug: str) -> Response:
+        """Grants gained and lost, and findings opened, widened and resolved, oldest first."""
+        cluster, until = self.cluster, self.asked("until") or timezone.now()
+        since = self.asked("since") or changes.default_since(until)
+        if since > until:
+            raise ValidationError({"since": ["It must come before `until`."]})
+        found, wanted = changes.changes(self.user, cluster, since, until), self.asked("change") or list(changes.Kind)
+        page = self.page_of([change for change in found if change.kind in wanted])
+        shown = list(changes.changes_json(self.user, cluster, page))
+        about = {"since": since, "until": until, "known_since": changes.known_since(self.user, cluster)}
+        return self.answer(about | self.get_paginated_response(shown).data)

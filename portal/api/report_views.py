@@ -1,0 +1,123 @@
+"""The routes on report schedules and webhooks, and the shapes of their answers."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers as s
+from rest_framework.exceptions import PermissionDenied
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from portal import models
+from portal.api import pagination
+from portal.api.shapes import Shape
+from portal.api.views import Route
+from portal.inputs.reports import ScheduleInput, WebhookInput
+from portal.reports import deliveries, mail, schedules, webhooks
+
+
+class Delivery(Shape):
+    id = s.IntegerField()
+    status = s.CharField(help_text="`pending`, `sent`, `failed`, or `skipped` where nothing had changed.")
+    period = s.DateTimeField(allow_null=True, help_text="The run that it is for; null if someone asked for it.")
+    subject = s.CharField(allow_blank=True)
+    message_id = s.CharField(help_text="The Message-ID or webhook-id of every attempt.")
+    created_at = s.DateTimeField()
+    sent_at = s.DateTimeField(allow_null=True)
+    attempts = s.IntegerField()
+    retry_at = s.DateTimeField(allow_null=True)
+    error = s.CharField(allow_blank=True, help_text="Why the last attempt failed.")
+
+
+class Preview(Shape):
+    subject = s.CharField()
+    text = s.CharField()
+    html = s.CharField()
+
+
+class NewWebhook(WebhookInput):
+    secret = s.CharField(read_only=True, help_text="Shown only now.")
+
+
+class _Managed(Route):
+    """Rows that the caller lists, makes, changes and deletes, and that have deliveries."""
+
+    serializer_class: Any
+
+    def rows(self) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    def row(self) -> Any:
+        row = get_object_or_404(self.rows(), pk=self.kwargs["id"])
+        if self.request.method != "GET":
+            self.require_writer()
+        return row
+
+    def list(self, request: Request) -> Response:
+        return self.answer_list(self.page_of(self.rows()))
+
+    def retrieve(self, request: Request, id: int) -> Response:
+        return self.answer(self.row())
+
+    def create(self, request: Request) -> Response:
+        return Response(self.written(self.serializer_class).data, status=201)
+
+    def partial_update(self, request: Request, id: int) -> Response:
+        return Response(self.written(self.serializer_class, self.row()).data)
+
+    def destroy(self, request: Request, id: int) -> Response:
+        self.row().delete()
+        return Response(status=204)
+
+    @extend_schema(responses=Delivery(many=True))
+    def deliveries(self, request: Request, id: int) -> Response:
+        """Its deliveries, newest first, each with the cause if it failed."""
+        paginator = pagination.NewestFirst()
+        page = paginator.paginate_queryset(self.row().deliveries.defer("payload"), request)
+        return paginator.get_paginated_response(Delivery(page, many=True).data)
+
+
+class Schedules(_Managed):
+    """Report schedules: the caller's own, or all for an administrator."""
+
+    queryset = models.ReportSchedule.objects.none()
+    serializer_class = ScheduleInput
+
+    def rows(self) -> QuerySet[Any]:
+        return schedules.visible_schedules(self.user)
+
+    @extend_schema(responses=Preview)
+    def preview(self, request: Request, id: int) -> Response:
+        """The report as it would be sent now. Nothing is sent."""
+        report = deliveries.preview(self.row())
+        bodies = {"text": mail.body_of(report, "txt"), "html": mail.body_of(report, "html")}
+        return Response({"subject": mail.subject_of(report)} | bodies)
+
+    @extend_schema(request=None, responses={202: Delivery})
+    def send(self, request: Request, id: int) -> Response:
+        """Send it now, whether or not anything has changed."""
+        return Response(Delivery(schedules.send_now(self.row())).data, status=202)
+
+
+class Webhooks(_Managed):
+    """Webhooks for new findings. Only an administrator of all clusters may see or set them."""
+
+    queryset = models.Webhook.objects.none()
+    serializer_class = WebhookInput
+
+    def rows(self) -> QuerySet[Any]:
+        if not self.user.scope.administers_all:
+            raise PermissionDenied("Webhooks are for administrators of all clusters.")
+        return models.Webhook.objects.all()
+
+    @extend_schema(responses={201: NewWebhook})
+    def create(self, request: Request) -> Response:
+        self.rows()
+        return Response(self.written(NewWebhook).data, status=201)
+
+    @extend_schema(request=None, responses={202: Delivery})
+    def send(self, request: Request, id: int) -> Response:
+        """Call it with an event of the type `test`."""
+        return Response(Delivery(webhooks.queue_test(self.row())).data, status=202)

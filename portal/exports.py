@@ -1,0 +1,99 @@
+"""The portal's rows as an `Export`."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from django.conf import settings
+from django.db.models import QuerySet
+from django.urls import reverse
+from django.utils import timezone
+
+from audit.formats.export import Export, Json, MatrixRow, Origin, refusal
+from audit.models import Finding
+from audit.wording import duration, listing
+from claims import kinds
+from claims.history import BATCH, batches
+from claims.models import Cluster, ObjectVersion, Scan
+from claims.state import ServerInfo
+from claims.visibility import Reader
+from portal import finding_queries, queries
+
+
+def link_to(page: str, *arguments: object) -> str:
+    return str(settings.BASE_URL) + reverse(page, args=arguments)
+
+
+def faults_of(user: Reader, cluster: Cluster, imports_last: timedelta = timedelta.max) -> list[str]:
+    """Why what is stored of a cluster may not be how it is now."""
+    scan, faults = cluster.last_scan, []
+    if cluster.last_failure:
+        cause = queries.scan_json(user, cluster.last_failure)["error"]
+        faults.append(f"It is unreachable, or its scans fail: {cause.rstrip('.')}.")
+    if not scan:
+        return [*faults, "It has never been scanned."]
+    age = timezone.now() - scan.taken_at
+    if cluster.stale or (not cluster.is_live and not cluster.demo and age > imports_last):
+        faults.append(f"Its data is stale: {duration(age)} old, from {scan.taken_at:%Y-%m-%d %H:%M} UTC.")
+    return faults + refusal(scan.refused_kinds)
+
+
+def export_of(
+    user: Reader,
+    clusters: Iterable[Cluster],
+    rows: QuerySet[Finding],
+    at: datetime | None = None,
+    limits: Iterable[str] = (),
+    most: int | None = None,
+) -> Export:
+    by_slug = {cluster.slug: cluster for cluster in clusters}
+    rows = rows.filter(cluster__in=by_slug.values())
+
+    def findings(by_namespace: bool) -> Iterator[Json]:
+        ordered = rows.order_by(*("cluster", "namespace") * by_namespace, *finding_queries.WORST_FIRST, "pk")[:most]
+        return (finding_queries.finding_json(user, row) for row in finding_queries.as_of(ordered.iterator(BATCH), at))
+
+    of_scope = [
+        f"in {slug}, the namespaces {listing(namespaces, 20)}"
+        for slug, cluster in by_slug.items()
+        if (namespaces := user.scope.namespaces_in(cluster.pk))
+    ]
+    return Export(
+        {slug: _origin(user, cluster, at) for slug, cluster in by_slug.items()},
+        findings,
+        timezone.now(),
+        [*limits, *of_scope],
+        lambda finding: link_to("finding", finding["cluster"], finding["id"]),
+    )
+
+
+def _origin(user: Reader, cluster: Cluster, at: datetime | None) -> Origin:
+    scan = queries.scan_at(user, cluster, at)
+    shown = queries.scan_json(user, scan) if scan else {}
+    then = refusal(scan.refused_kinds) if scan else ["Nothing is known of it at that time."]
+    waivers = finding_queries.waivers(user).filter(cluster=cluster, created_at__lte=at or timezone.now()).order_by("pk")
+    return Origin(
+        cluster=cluster.slug,
+        read_from="Scanned" if scan and scan.source == Scan.Source.LIVE else "Imported" if scan else "Not read",
+        as_of=scan.taken_at if scan else None,
+        server=scan.server_info if scan else ServerInfo(),
+        platform=scan.platform if scan else "",
+        coverage=shown.get("coverage", {}),
+        causes=shown.get("coverage_causes", {}),
+        skipped={entry["rule"]: entry["reason"] for entry in shown.get("skipped_rules", ())},
+        faults=then if at else faults_of(user, cluster),
+        namespaces=lambda: _namespaces(user, cluster) if scan and scan.coverage_of(kinds.NAMESPACES).complete else None,
+        matrix=lambda: _matrix(user, cluster, at),
+        waivers=lambda: (finding_queries.waiver_json(user, waiver) for waiver in waivers),
+    )
+
+
+def _namespaces(user: Reader, cluster: Cluster) -> set[str]:
+    rows = ObjectVersion.objects.visible_to(user).filter(cluster=cluster, kind=kinds.NAMESPACES.name)
+    return set(rows.as_of().values_list("name", flat=True))
+
+
+def _matrix(user: Reader, cluster: Cluster, at: datetime | None) -> Iterator[MatrixRow]:
+    holders = queries.holders(user, cluster, at).defer("workloads", "driver_evidence")
+    for batch in batches(list(holders.order_by("subject_kind", "subject_namespace", "subject_name"))):
+        grants = queries.grants_by_subject(user, cluster, batch, at)
+        yield from (MatrixRow(holder.subject, holder.standing, grants[holder.key]) for holder in batch)

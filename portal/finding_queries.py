@@ -1,0 +1,112 @@
+"""What pages, routes and reports read of findings and waivers, now or as of any time."""
+
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from django.db.models import Case, Count, Exists, F, OuterRef, Q, Subquery, Value, When
+from django.db.models.functions import Coalesce, Greatest
+from django.utils import timezone
+
+from audit.findings import Severity
+from audit.models import Finding, FindingQuerySet, Revision, Waived, Waiver
+from audit.review import terms_json, waiver_summary
+from audit.rules.evidence import namespace_named_by
+from audit.waivers import WaiverStatus
+from claims.history import BATCH
+from claims.models import Cluster
+from claims.refs import Ref
+from claims.visibility import Reader
+from portal.queries import visible_via
+
+WORST_FIRST = ("-rank_then", "rule", "namespace", "name")
+
+
+def findings(user: Reader, at: datetime | None = None) -> FindingQuerySet:
+    """With `rank_then`, the severity's rank at that time, to sort and filter by."""
+    last_seen = Greatest("first_seen", Coalesce("unseen_after", "cluster__last_scan__taken_at", "first_seen"))
+    rows = Finding.objects.visible_to(user).select_related("cluster").annotate(last_seen=last_seen)
+    if at is None:
+        return rows.annotate(rank_then=F("severity_rank"))
+    then = Revision.objects.filter(finding=OuterRef("pk"), until__gt=at).order_by("until", "pk")
+    rows = rows.filter(Q(cluster__pruned_before=None) | Q(cluster__pruned_before__lte=at), first_seen__lte=at)
+    return rows.annotate(rank_then=Coalesce(Subquery(then.values("severity_rank")[:1]), "severity_rank"))
+
+
+def as_of(rows: Iterable[Finding], at: datetime | None = None) -> Iterator[Finding]:
+    """Each as it was at that time, with the waiver that then covered it. Two queries for every 500."""
+    remaining = iter(rows)
+    while batch := {row.pk: row for row in islice(remaining, BATCH)}:
+        revisions = Revision.objects.filter(finding__in=list(batch), until__gt=at) if at else Revision.objects.none()
+        for revision in revisions.order_by("-until", "-pk"):
+            vars(batch[revision.finding_id]).update({name: getattr(revision, name) for name in Revision.KEPT})
+        spans = Waived.objects.at(at or timezone.now()).filter(finding__in=list(batch))
+        for span in spans.select_related("waiver").order_by("waiver__expires_at"):
+            batch[span.finding_id].waiver = span.waiver
+        for row in batch.values():
+            if at and row.resolved_at and row.resolved_at > at:
+                row.resolved_at = None
+            if at:
+                vars(row).update(last_seen=min(vars(row)["last_seen"], at), unseen_after=None)
+            yield row
+
+
+def _visible_facts(user: Reader, cluster_id: int, facts: list[str]) -> list[str]:
+    named = ((fact, namespace_named_by(fact)) for fact in facts)
+    return [fact for fact, namespace in named if not namespace or user.scope.sees_namespace(cluster_id, namespace)]
+
+
+def finding_json(user: Reader, finding: Finding) -> dict[str, Any]:
+    """Of a row from `as_of`. What names another tenant is left out for a reader who sees only some namespaces."""
+    scope, cluster_id = user.scope, finding.cluster_id
+    plain = ("id", "fingerprint", "rule", "severity", "status", "message", "remedy", "workload")
+    waiver = finding.waiver if finding.status == "waived" else None
+    return {
+        **{name: getattr(finding, name) for name in (*plain, "first_seen", "last_seen", "resolved_at")},
+        "cluster": finding.cluster.slug,
+        "object": finding.object.as_json(),
+        "evidence": _visible_facts(user, cluster_id, finding.evidence),
+        "related": [ref for ref in finding.related if scope.sees(cluster_id, Ref.from_json(ref))],
+        "via": visible_via(user, cluster_id, finding.via),
+        "location": finding.location if scope.sees_whole(cluster_id) else None,
+        "waiver": waiver and {"id": waiver.pk} | waiver_summary(waiver.terms),
+    }
+
+
+def open_by_severity(user: Reader, of_clusters: Iterable[Cluster]) -> dict[int, dict[str, int]]:
+    """For each cluster's id, a count for every severity, worst first."""
+    tallies = {cluster.pk: {severity.value: 0 for severity in reversed(Severity)} for cluster in of_clusters}
+    rows = Finding.objects.visible_to(user).open().filter(cluster__in=list(tallies))
+    for cluster_id, severity, number in rows.values_list("cluster", "severity").annotate(Count("pk")):
+        tallies[cluster_id][severity] = number
+    return tallies
+
+
+def waivers(user: Reader) -> Any:
+    """With `status`, and in `covered` how many findings each now covers."""
+    now = timezone.now()
+    spans = Waived.objects.at(now).filter(waiver=OuterRef("pk"), finding__resolved_at=None)
+    status = Case(
+        When(~Q(revoked_by=""), then=Value(WaiverStatus.REVOKED.value)),
+        When(ended_at__isnull=False, then=Value(WaiverStatus.WIDENED.value)),
+        When(expires_at__lte=now, then=Value(WaiverStatus.EXPIRED.value)),
+        When(Exists(spans), then=Value(WaiverStatus.ACTIVE.value)),
+        default=Value(WaiverStatus.UNUSED.value),
+    )
+    covered = Coalesce(Subquery(spans.values("waiver").annotate(number=Count("pk")).values("number")), 0)
+    return Waiver.objects.visible_to(user).select_related("cluster").annotate(status=status, covered=covered)
+
+
+def waiver_json(user: Reader, waiver: Any) -> dict[str, Any]:
+    """Of a row from `waivers`."""
+    return terms_json(waiver.terms) | {
+        **{name: getattr(waiver, name) for name in ("id", "status", "created_at")},
+        "cluster": waiver.cluster.slug,
+        "finding": waiver.made_for_id,
+        "findings": waiver.covered,
+        "evidence": waiver.evidence and _visible_facts(user, waiver.cluster_id, waiver.evidence),
+        "growth": _visible_facts(user, waiver.cluster_id, waiver.growth),
+        "ended_at": waiver.ended_at or (waiver.expires_at if waiver.status == WaiverStatus.EXPIRED else None),
+        "revoked_by": waiver.revoked_by or None,
+    }

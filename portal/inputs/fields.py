@@ -1,0 +1,69 @@
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, TypeVar
+
+from rest_framework import serializers as s
+
+from audit.findings import SEVERITIES, Severity
+from claims.times import parse_time
+from portal import queries
+from portal.models import User
+
+T = TypeVar("T")
+
+
+class Input(s.Serializer[Any]):
+    """Its context has the `user`."""
+
+    @property
+    def user(self) -> User:
+        user: User = self.context["user"]
+        return user
+
+    def to_internal_value(self, data: Any) -> Any:
+        # A misspelt limit would otherwise widen what is sent, in silence.
+        if isinstance(data, Mapping) and (unknown := [name for name in data if name not in self.fields]):
+            raise s.ValidationError({name: ["There is no such field."] for name in unknown[:10]})
+        return super().to_internal_value(data)
+
+    def known_clusters(self, slugs: list[str]) -> list[str]:
+        known = set(queries.clusters(self.user).filter(slug__in=slugs).values_list("slug", flat=True))
+        if unknown := [slug for slug in slugs if slug not in known]:
+            raise s.ValidationError(f"No cluster is called {unknown[0]!r}.")
+        return sorted(known)
+
+
+def checked(check: Callable[[Any], T], value: Any) -> T:
+    try:
+        return check(value)
+    except ValueError as error:
+        raise s.ValidationError(f"{error}.") from None
+
+
+class Time(s.DateTimeField):
+    def to_internal_value(self, value: Any) -> datetime:
+        return checked(parse_time, value if isinstance(value, str) else "")
+
+
+class Name(s.CharField):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(max_length=100, **options)
+
+    def to_internal_value(self, data: Any) -> str:
+        if not (name := super().to_internal_value(data)).isprintable():
+            raise s.ValidationError("Write it on one line, without control characters.")
+        return name
+
+
+class NamespaceName(s.RegexField):
+    def __init__(self, **options: Any) -> None:
+        errors = {"invalid": "A namespace has at most 63 lower-case letters, digits and '-'."}
+        super().__init__(r"\A[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z", error_messages=errors, **options)
+
+
+def lowest_severity(default: Severity) -> s.ChoiceField:
+    return s.ChoiceField(SEVERITIES, default=default.value)
+
+
+def slugs(**options: Any) -> s.ListField:
+    return s.ListField(child=s.CharField(max_length=63), max_length=1000, **options)

@@ -1,0 +1,97 @@
+from typing import Any
+
+from django.utils import timezone as clock
+from rest_framework import serializers as s
+from rest_framework.exceptions import PermissionDenied
+
+from audit.findings import Severity
+from claims.addresses import checked_url
+from claims.models import Cluster
+from claims.visibility import Audience
+from portal.inputs.fields import Input, Name, NamespaceName, checked, lowest_severity, slugs
+from portal.models import ReportSchedule, Webhook
+from portal.reports import cron, mail, schedules, webhooks
+
+MOST_SCHEDULES_EACH = 200
+
+
+class ScheduleInput(Input):
+    id = s.IntegerField(read_only=True)
+    owner = s.CharField(read_only=True, help_text="A report holds only what this user may see.")
+    name = Name()
+    clusters = slugs(allow_empty=False)
+    namespaces = s.ListField(child=NamespaceName(), max_length=500, default=list, help_text="None means all.")
+    min_severity = lowest_severity(Severity.INFO)
+    recipients = s.ListField(child=s.CharField(max_length=400), max_length=mail.MOST_RECIPIENTS, allow_empty=False)
+    cron = s.CharField(max_length=200, help_text="Five fields, as in `0 8 * * 1`.")
+    timezone = s.CharField(max_length=64, default="UTC")
+    only_if_changed = s.BooleanField(default=False)
+    enabled = s.BooleanField(default=True)
+    next_run_at = s.DateTimeField(read_only=True, allow_null=True)
+
+    def validate_clusters(self, given: list[str]) -> list[str]:
+        known = self.known_clusters(given)
+        if Cluster.objects.visible_to(Audience(self.user.scope.writing)).filter(slug__in=known).count() < len(known):
+            raise PermissionDenied("Scheduling a report needs the auditor role in each of its clusters.")
+        return known
+
+    def validate_recipients(self, given: list[str]) -> list[str]:
+        return checked(mail.checked_addresses, given)
+
+    def validate_cron(self, given: str) -> str:
+        return checked(cron.checked_cron, given)
+
+    def validate_timezone(self, given: str) -> str:
+        return checked(cron.checked_zone, given)
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        if not self.instance and ReportSchedule.objects.filter(owner=self.user).count() >= MOST_SCHEDULES_EACH:
+            raise s.ValidationError({"name": [f"One user may have at most {MOST_SCHEDULES_EACH} schedules."]})
+        if "namespaces" in given:
+            # The report will be written with its owner's scope, which may be wider than this token's.
+            limit, wanted = self.user.token_limit.namespaces, set(given["namespaces"])
+            if limit and not limit.issuperset(wanted):
+                raise PermissionDenied(f"This token does not reach the namespace {min(wanted - limit)}.")
+            given["namespaces"] = sorted(wanted or limit or ())
+        return given
+
+    def create(self, given: dict[str, Any]) -> ReportSchedule:
+        schedule = ReportSchedule(owner=self.user, planned_at=clock.now(), **given)
+        schedule.next_run_at = schedules.next_run(schedule, clock.now())
+        schedule.save()
+        return schedule
+
+    def update(self, schedule: ReportSchedule, given: dict[str, Any]) -> ReportSchedule:
+        """Only what changed is written, so that a run which falls due meanwhile is neither lost nor repeated."""
+        changed = {name: value for name, value in given.items() if getattr(schedule, name) != value}
+        vars(schedule).update(changed)
+        if changed.keys() & {"cron", "timezone", "enabled"}:
+            changed |= {"next_run_at": schedules.next_run(schedule, clock.now()), "planned_at": clock.now()}
+        ReportSchedule.objects.filter(pk=schedule.pk).update(**changed)
+        schedule.refresh_from_db()
+        return schedule
+
+
+class WebhookInput(Input):
+    id = s.IntegerField(read_only=True)
+    name = Name()
+    url = s.CharField(max_length=2000, write_only=True, help_text="Never shown again: it may itself be a secret.")
+    host = s.CharField(read_only=True)
+    format = s.ChoiceField(Webhook.Format.choices, default=Webhook.Format.JSON.value)
+    min_severity = lowest_severity(Severity.HIGH)
+    clusters = slugs(default=list, help_text="None means all.")
+    set_by = s.CharField(read_only=True)
+
+    def validate_clusters(self, given: list[str]) -> list[str]:
+        return self.known_clusters(given)
+
+    def validate_url(self, given: str) -> str:
+        return checked(checked_url, given)
+
+    def create(self, given: dict[str, Any]) -> Webhook:
+        return Webhook.objects.create(secret=webhooks.new_secret(), set_by=self.user.username, **given)
+
+    def update(self, hook: Webhook, given: dict[str, Any]) -> Webhook:
+        vars(hook).update(given, set_by=self.user.username)
+        hook.save()
+        return hook

@@ -1,0 +1,78 @@
+from datetime import datetime
+from typing import Any
+
+from django.utils import timezone
+from rest_framework import serializers as s
+from rest_framework.exceptions import NotFound, PermissionDenied
+
+from audit.models import Finding, Waiver
+from audit.rules import RULES
+from audit.waivers import Covers, namespace_ref
+from audit.waiving import revoke, waive
+from portal import finding_queries, queries
+from portal.inputs.fields import Input, NamespaceName, Time
+from portal.models import User
+
+_NO_RIGHT = "Waiving needs the auditor role where the finding is."
+
+
+class WaiverInput(Input):
+    finding = s.IntegerField(required=False, min_value=0, max_value=2**63 - 1)
+    covers = s.ChoiceField(
+        [covers.value for covers in Covers],
+        required=False,
+        help_text="The finding's object (the default), or its rule for all of its workload or namespace.",
+    )
+    cluster = s.SlugField(required=False, help_text="With `rule` and `namespace`, in place of `finding`.")
+    rule = s.ChoiceField(list(RULES), required=False)
+    namespace = NamespaceName(required=False)
+    reason = s.CharField(max_length=2000)
+    expires_at = Time()
+
+    def validate_expires_at(self, time: datetime) -> datetime:
+        if time <= timezone.now():
+            raise s.ValidationError("It must lie in the future.")
+        return time
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        terms = {"author": self.user.username, "reason": given["reason"], "expires_at": given["expires_at"]}
+        by_name = [name for name in ("cluster", "rule", "namespace") if name in given]
+        if len(by_name) != (0 if "finding" in given else 3):
+            raise s.ValidationError({"finding": ["Give either this, or `cluster`, `rule` and `namespace`."]})
+        if "finding" in given:
+            terms |= self._of_finding(given["finding"], Covers(given.get("covers", Covers.OBJECT)))
+        elif given.get("covers", Covers.NAMESPACE) != Covers.NAMESPACE:
+            raise s.ValidationError({"covers": ["Without `finding`, a waiver covers a namespace."]})
+        else:
+            cluster, target = queries.cluster_or_404(self.user, given["cluster"]), namespace_ref(given["namespace"])
+            if not self.user.scope.sees(cluster.pk, target):
+                raise NotFound
+            terms |= {"cluster": cluster, "rule": given["rule"], "covers": Covers.NAMESPACE, "target": target}
+        if not self.user.scope.may_waive(terms["cluster"].pk, terms["target"]):
+            raise PermissionDenied(_NO_RIGHT)
+        return terms
+
+    def _of_finding(self, finding_id: int, covers: Covers) -> dict[str, Any]:
+        finding: Finding | None = finding_queries.findings(self.user).filter(pk=finding_id).first()
+        if not finding:
+            raise NotFound({"finding": ["No such finding."]})
+        if finding.resolved_at:
+            raise s.ValidationError({"finding": ["It is resolved, so there is nothing to waive."]})
+        if not (target := finding.case.target(covers)):
+            raise s.ValidationError({"covers": [f"This finding belongs to no {covers}."]})
+        return {
+            "cluster": finding.cluster,
+            "rule": finding.rule,
+            "covers": covers,
+            "target": target,
+            "finding": finding,
+        }
+
+    def create(self, terms: dict[str, Any]) -> Waiver:
+        return waive(**terms)
+
+
+def revoke_as(user: User, waiver: Waiver) -> None:
+    if not user.scope.may_waive(waiver.cluster_id, waiver.terms.target):
+        raise PermissionDenied(_NO_RIGHT)
+    revoke(waiver, user.username)

@@ -1,0 +1,10 @@
+from django.db import models
+
+
+class Lease(models.Model):
+    name = models.CharField(max_length=100, primary_key=True)
+    holder = models.CharField(max_length=32)
+    expires_at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.name

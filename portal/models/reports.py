@@ -1,0 +1,98 @@
+import uuid
+from datetime import datetime
+from urllib.parse import urlsplit
+
+from django.db import models
+from django.db.models import Q
+from django.utils import timezone
+
+from claims.fields import AnyTextField
+from portal.models.people import User
+
+
+class ReportSchedule(models.Model):
+    owner = models.ForeignKey(User, models.CASCADE, related_name="+")
+    name = models.CharField(max_length=100)
+    # Slugs, so that a cluster which is removed is missed in the report and does not just drop out of it.
+    clusters = models.JSONField()
+    namespaces = models.JSONField(default=list)
+    min_severity = models.CharField(max_length=16, default="info")
+    recipients = models.JSONField()
+    cron = models.CharField(max_length=200)
+    timezone = models.CharField(max_length=64, default="UTC")
+    only_if_changed = models.BooleanField(default=False)
+    enabled = models.BooleanField(default=True)
+    next_run_at = models.DateTimeField(null=True, db_index=True)
+    planned_at = models.DateTimeField(null=True, help_text="what the clock said when `next_run_at` was worked out")
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def series(self) -> str:
+        return f"schedule:{self.pk}"
+
+
+class Webhook(models.Model):
+    class Format(models.TextChoices):
+        JSON = "json", "JSON"
+        SLACK = "slack"
+
+    name = models.CharField(max_length=100)
+    url = models.TextField()
+    secret = models.CharField(max_length=100)
+    format = models.CharField(max_length=16, choices=Format, default=Format.JSON)
+    min_severity = models.CharField(max_length=16, default="high")
+    clusters = models.JSONField(default=list, help_text="slugs; none means all")
+    set_by = models.TextField()
+
+    def __str__(self) -> str:
+        return self.name
+
+    @property
+    def host(self) -> str:
+        """All that is shown of the URL: Slack's is itself a secret."""
+        return urlsplit(self.url).netloc
+
+
+class Delivery(models.Model):
+    """One report or one webhook call, from when it falls due until it is sent or given up."""
+
+    class Status(models.TextChoices):
+        PENDING = "pending"
+        SENT = "sent"
+        SKIPPED = "skipped"
+        FAILED = "failed"
+
+    schedule = models.ForeignKey(ReportSchedule, models.CASCADE, null=True, related_name="deliveries")
+    webhook = models.ForeignKey(Webhook, models.CASCADE, null=True, related_name="deliveries")
+    period = models.DateTimeField(null=True, help_text="the run that it is for; null if someone asked for it")
+    uuid = models.UUIDField(default=uuid.uuid4, help_text="in the Message-ID or the webhook-id of every attempt")
+    status = models.CharField(max_length=16, choices=Status, default=Status.PENDING)
+    created_at = models.DateTimeField(default=timezone.now)
+    attempts = models.PositiveIntegerField(default=0)
+    next_attempt_at = models.DateTimeField(default=timezone.now)
+    dispatched_at = models.DateTimeField(null=True)
+    sent_at = models.DateTimeField(null=True, help_text="when anyone first had it")
+    error = AnyTextField(blank=True)
+    subject = AnyTextField(blank=True)
+    payload = models.TextField(blank=True, help_text="of a webhook, as it is signed")
+    asked_for = models.BooleanField(default=False, help_text="by a person, so it goes whether or not anything changed")
+    done_with = models.JSONField(default=list, help_text="recipients who have it, or whom the server refuses for good")
+    series = models.CharField(max_length=64, blank=True, help_text="reports that follow on from each other")
+    reached = models.JSONField(null=True, help_text="for each cluster's id, how far the report went")
+
+    class Meta:
+        constraints = [models.UniqueConstraint("schedule", "period", name="delivery_once")]
+        indexes = [
+            models.Index(fields=["next_attempt_at"], condition=Q(status="pending"), name="delivery_due"),
+            models.Index(fields=["series"], name="delivery_by_series"),
+        ]
+
+    @property
+    def message_id(self) -> str:
+        return self.uuid.hex if self.webhook_id else f"<{self.uuid.hex}@claimwatch>"
+
+    @property
+    def retry_at(self) -> datetime | None:
+        return self.next_attempt_at if self.status == self.Status.PENDING else None

@@ -1,0 +1,25 @@
+"""The job that keeps history within the retention settings."""
+
+from collections import Counter
+from datetime import timedelta
+
+from django.conf import settings
+from django.utils import timezone
+
+from audit.retention import prune
+from claims.models import Cluster
+from portal.models import Delivery
+from portal.snapshots import between_scans
+from portal.timeline_queries import known_until
+
+PRUNE_EVERY = timedelta(days=1)
+
+
+def prune_cluster(cluster: Cluster) -> Counter[str]:
+    """Ages count from the last that is known of the cluster, so one that has gone silent keeps its last days."""
+    with between_scans(cluster):
+        cluster.refresh_from_db()
+        latest = min(known_until(cluster), timezone.now())
+        removed = prune(cluster, latest - settings.KEEP_ORDINARY, latest - settings.KEEP_AUDIT)
+    Delivery.objects.filter(created_at__lt=timezone.now() - settings.KEEP_AUDIT).delete()
+    return removed

@@ -1,0 +1,1 @@
+"""Email reports and webhooks."""

@@ -1,0 +1,43 @@
+"""The section on who had admin access since the last report."""
+
+from django.db.models import Max, Q, QuerySet
+
+from audit.wording import count, duration
+from claims.models import Exposure, Holding, Tracked
+from claims.refs import Ref
+from portal import timeline_queries as queries
+from portal.reports.sections import MOST_ITEMS, Brief, Item, Section
+
+
+def admin_access(brief: Brief) -> Section:
+    reader, cluster, last, link = brief.reader, brief.cluster, brief.last, brief.link("admin-access")
+    held = queries.holdings(reader, cluster).filter(admin_access=True)
+    brief.reached.last_holding = newest = held.aggregate(last=Max("pk"))["last"] or last.last_holding or 0
+    new = Q(start__gt=last.written_at) if last.last_holding is None else Q(pk__gt=last.last_holding)
+    lasting = Q(end=None) | Q(end__gt=last.written_at)
+    used = held.filter(new | lasting, pk__lte=newest)
+    exposures = queries.exposures(reader, cluster).filter(lasting | Q(claim_key__in=used.values("claim_key")))
+    claims = queries.claims(reader, cluster).filter(key__in=used.values("claim_key")).order_by("-since", "pk")
+    items = [_item(brief, claim, used, exposures) for claim in claims[:MOST_ITEMS]]
+    # A team is told that its devices were reached, and not by whom.
+    unnamed = exposures.exclude(claim_key__in=held.values("claim_key"))
+    if others := unnamed.values("claim_key").distinct().count():
+        items.insert(
+            0, Item(f"{count(others, 'admin claim')} of other namespaces", "Your claims held the same devices.", link)
+        )
+    is_new = held.filter(new).exists() or unnamed.filter(start__gt=last.written_at).exists()
+    return Section("Admin access used", "admin claim(s)", claims.count() + bool(others), items, link, is_new)
+
+
+def _item(brief: Brief, claim: Tracked, used: QuerySet[Holding], exposures: QuerySet[Exposure]) -> Item:
+    starts, ends, devices = zip(
+        *used.filter(claim_key=claim.key).values_list("start", "end", "device_key"), strict=True
+    )
+    maker = queries.username(brief.reader, claim.cluster_id, claim.by)
+    whose = Ref.from_json(claim.workload) if claim.workload else claim.pod and f"Pod {claim.pod}"
+    who = f"Created by {maker}" if maker else "No audit log says who created it"
+    until = f"for {duration(max(ends) - min(starts))}" if all(ends) else "until now"
+    what = f"{count(len(set(devices)), 'device')} from {min(starts):%Y-%m-%d %H:%M} UTC {until}"
+    if tenants := exposures.filter(claim_key=claim.key).values("tenant_key").distinct().count():
+        what += f", over {count(tenants, 'claim')} of other tenants"
+    return Item(claim.ref.path, f"{who}{f', for {whose}' if whose else ''}. {what}.", brief.link("claim", claim.key))

@@ -1,0 +1,152 @@
+"""What a report says: what changed since the last one, what is open, and what could not be seen."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import msgspec
+from django.db.models import Count
+from django.utils import timezone
+
+from audit.findings import Severity
+from audit.formats.as_csv import findings_csv
+from audit.wording import count, duration, listing
+from claims.models import Cluster, Scan
+from claims.sightings import Event
+from claims.visibility import Audience, Reach, Reader
+from portal import finding_queries, queries, timeline_queries
+from portal.exports import export_of, faults_of
+from portal.reports import news
+from portal.reports.admin_use import admin_access
+from portal.reports.sections import MOST_ITEMS, Brief, Reached, Section
+
+FIRST_REPORT_COVERS = timedelta(days=7)
+WAIVER_NOTICE = timedelta(days=14)
+IMPORTS_LAST = timedelta(days=2)  # after which a cluster that has only imports is stale
+MOST_CSV_ROWS = 5000
+
+
+class Order(NamedTuple):
+    """A report that someone has asked for."""
+
+    name: str
+    owner: Reader
+    clusters: Sequence[str]
+    namespaces: Sequence[str] = ()
+    lowest: Severity = Severity.INFO
+    next_run: datetime | None = None
+
+
+@dataclass(frozen=True)
+class Part:
+    """Of one cluster."""
+
+    brief: Brief
+    is_first: bool
+    faults: list[str]
+    news: list[Section]
+    open: Section
+    severities: dict[str, int]
+    waived: int
+    unseen: list[str]
+
+
+class Report:
+    def __init__(self, order: Order, earlier: dict[str, Any] | None) -> None:
+        self.order, self.written_at = order, timezone.now()
+        self._reader = Audience(order.owner.scope.within(Reach(namespaces=frozenset(order.namespaces) or None)))
+        self._earlier = msgspec.convert(earlier or {}, dict[str, Reached])
+        clusters = list(queries.clusters(self._reader).filter(slug__in=order.clusters))
+        self.parts = sorted(map(self._part, clusters), key=lambda part: not part.faults)
+        self.missing = sorted(set(order.clusters) - {cluster.slug for cluster in clusters})
+
+    def _part(self, cluster: Cluster) -> Part:
+        start, now = self.written_at - FIRST_REPORT_COVERS, self.written_at
+        last = self._earlier.get(str(cluster.pk))
+        brief = Brief(self._reader, cluster, self.order.lowest, last or Reached(start, start), Reached(now, now))
+        warn_until = max(now + WAIVER_NOTICE, (self.order.next_run or now) + timedelta(days=1))
+        sections = (*news.findings_and_grants(brief), admin_access(brief), *news.waivers(brief, warn_until))
+        rows = self._findings().filter(cluster=cluster)
+        tally = dict(rows.open().values_list("severity").annotate(Count("pk")).order_by())
+        worst = rows.open().order_by(*finding_queries.WORST_FIRST)[:MOST_ITEMS]
+        items = [brief.finding_item(finding_queries.finding_json(self._reader, row)) for row in worst]
+        return Part(
+            brief=brief,
+            is_first=not last,
+            faults=faults_of(self._reader, cluster, IMPORTS_LAST),
+            news=[section for section in sections if section.total],
+            open=Section("Open findings", "open", sum(tally.values()), items, brief.link("findings")),
+            severities={severity.value: tally[severity] for severity in reversed(Severity) if severity in tally},
+            waived=rows.waived().count(),
+            unseen=list(_unseen(brief)),
+        )
+
+    def _findings(self) -> Any:
+        return finding_queries.findings(self._reader).filter(severity_rank__gte=self.order.lowest.rank)
+
+    @property
+    def reached(self) -> dict[str, Any]:
+        reached = self._earlier | {str(part.brief.cluster.pk): part.brief.reached for part in self.parts}
+        return dict(msgspec.to_builtins(reached))
+
+    @property
+    def blind_to(self) -> list[str]:
+        return self.missing + [part.brief.cluster.slug for part in self.parts if part.faults]
+
+    @property
+    def has_news(self) -> bool:
+        """Silence would read as "all clear", so a cluster that cannot be seen is news each time."""
+        return bool(self.blind_to) or any(part.is_first or any(s.is_new for s in part.news) for part in self.parts)
+
+    @property
+    def open(self) -> int:
+        return sum(part.open.total for part in self.parts)
+
+    @property
+    def headline(self) -> str:
+        if blind := self.blind_to:
+            return f"{listing(blind, 3)} could not be seen: stale, unreachable or incomplete"
+        totals: Counter[str] = Counter()
+        for section in (section for part in self.parts for section in part.news if section.is_new):
+            totals[section.in_brief] += section.total
+        changed = [f"{number:,} {what.replace('(s)', 's' * (number != 1))}" for what, number in totals.items()]
+        whole = all(scan.complete for part in self.parts if (scan := part.brief.cluster.last_scan))
+        still_open = count(self.open, "open finding") + ("" if whole else " in what was imported")
+        return f"{', '.join(changed[:4]) or 'Nothing changed'}; {still_open}"
+
+    @property
+    def limits(self) -> str:
+        scope, lowest = self._reader.scope, self.order.lowest
+        namespaces = sorted({name for part in self.parts for name in scope.namespaces_in(part.brief.cluster.pk)})
+        limits = [f"the namespaces {listing(namespaces, 8)}"] * bool(namespaces)
+        return ", and ".join(limits + [f"findings of {lowest} severity or more"] * bool(lowest.rank))
+
+    @property
+    def csv_is_cut(self) -> bool:
+        return self.open + sum(part.waived for part in self.parts) > MOST_CSV_ROWS
+
+    def csv(self) -> str:
+        """Open and waived findings, worst first."""
+        clusters = [part.brief.cluster for part in self.parts]
+        return "".join(
+            findings_csv(export_of(self._reader, clusters, self._findings().unresolved(), most=MOST_CSV_ROWS))
+        )
+
+
+def _unseen(brief: Brief) -> Iterator[str]:
+    reader, cluster, since = brief.reader, brief.cluster, brief.last.written_at
+    if not (scan := cluster.last_scan):
+        return
+    if not scan.complete and not scan.refused_kinds:
+        yield "The last import held only part of the cluster, so there may be more than is shown."
+    if skipped := [entry["rule"] for entry in scan.skipped_rules]:
+        yield f"{count(len(skipped), 'rule')} did not run: {listing(skipped)}."
+    if failed := queries.scans(reader, cluster).filter(status=Scan.Status.FAILED, taken_at__gt=since).count():
+        yield f"{count(failed, 'scan')} failed in this period."
+    gaps = timeline_queries.events(reader, cluster).filter(event=Event.GAP, until__gt=since)
+    if unwatched := sum(((gap.until or gap.time) - max(gap.time, since) for gap in gaps), timedelta()):
+        yield f"Nobody watched for {duration(unwatched)}, so brief admin access may have gone unrecorded."
+    elif cluster.is_live and not timeline_queries.watch_of(cluster).running:
+        yield "No watcher is running, so brief admin access may go unrecorded."

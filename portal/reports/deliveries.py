@@ -1,0 +1,122 @@
+"""Sends what is queued, once, and tries again while it fails."""
+
+import logging
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Q
+from django.utils import timezone
+
+from audit.wording import printable
+from claims.errors import InputError
+from claims.refs import digest
+from portal.leases import LeaseBusy, holding
+from portal.models import Delivery, ReportSchedule
+from portal.reports import mail, webhooks
+from portal.reports.content import Order, Report
+from portal.reports.schedules import order_of
+
+logger = logging.getLogger(__name__)
+
+GIVE_UP_AFTER = timedelta(days=1)
+_FEWEST_ATTEMPTS = 10
+_FIRST_WAIT, _LONGEST_WAIT = 5, 900  # seconds
+
+
+def lease_name(delivery_id: int) -> str:
+    return f"delivery:{delivery_id}"
+
+
+def deliver_if_due(delivery_id: int) -> None:
+    try:
+        with holding(lease_name(delivery_id)):
+            due = Delivery.objects.filter(status=Delivery.Status.PENDING, next_attempt_at__lte=timezone.now())
+            if delivery := due.filter(pk=delivery_id).select_related("schedule__owner", "webhook").first():
+                _attempt(delivery)
+    except LeaseBusy:
+        pass  # another worker is at it
+
+
+def _attempt(delivery: Delivery) -> None:
+    delivery.attempts, delivery.error = delivery.attempts + 1, ""
+    try:
+        if delivery.schedule:
+            _send_scheduled(delivery, delivery.schedule)
+        else:
+            webhooks.call(delivery)
+            delivery.status, delivery.sent_at = Delivery.Status.SENT, timezone.now()
+    except mail.NotSent as error:
+        delivery.error = str(error)
+    except Exception:
+        logger.exception("A delivery failed")
+        delivery.error = "an internal error; see the log"
+    now = timezone.now()
+    if delivery.status == Delivery.Status.PENDING:
+        wait = min(_FIRST_WAIT * 2 ** min(delivery.attempts - 1, 20), _LONGEST_WAIT)
+        delivery.next_attempt_at = now + timedelta(seconds=wait)
+        if now - delivery.created_at > GIVE_UP_AFTER and delivery.attempts >= _FEWEST_ATTEMPTS:
+            delivery.status = Delivery.Status.SENT if delivery.sent_at else Delivery.Status.FAILED
+    if delivery.error:
+        logger.warning(
+            "%s: not delivered: %s", printable(str(delivery.schedule or delivery.webhook)), printable(delivery.error)
+        )
+    written = ("status", "attempts", "next_attempt_at", "sent_at", "error", "subject", "done_with", "reached")
+    Delivery.objects.filter(pk=delivery.pk).update(
+        dispatched_at=None, **{name: getattr(delivery, name) for name in written}
+    )
+
+
+def last_reached(series: str, before: Delivery | None = None) -> dict[str, Any] | None:
+    """A report that reached nobody moves nothing on, so its news is in the next."""
+    sent = Delivery.objects.filter(Q(pk__lt=before.pk) if before else Q(), series=series, sent_at__isnull=False)
+    reached: dict[str, Any] | None = sent.order_by("pk").values_list("reached", flat=True).last()
+    return reached
+
+
+def preview(schedule: ReportSchedule) -> Report:
+    return Report(order_of(schedule), last_reached(schedule.series))
+
+
+def _send_scheduled(delivery: Delivery, schedule: ReportSchedule) -> None:
+    """It is written anew for each attempt: fresh, and with what its owner may see by then."""
+    report = Report(order_of(schedule), last_reached(schedule.series, delivery))
+    quiet = schedule.only_if_changed and not report.has_news and not delivery.sent_at
+    if not report.parts or not schedule.owner.scope.writing.reaches:
+        delivery.status = Delivery.Status.FAILED
+        delivery.error = f"{schedule.owner} may no longer report on any of its clusters, or they have been removed"
+    elif not delivery.asked_for and (quiet or not schedule.enabled):
+        delivery.status = Delivery.Status.SKIPPED
+    else:
+        _send(delivery, report, schedule.recipients)
+
+
+def _send(delivery: Delivery, report: Report, recipients: Sequence[str]) -> None:
+    waiting = [address for address in recipients if address not in delivery.done_with]
+    delivery.subject = mail.subject_of(report)
+    refused = (
+        mail.send(mail.compose(report, recipients, delivery.message_id), waiting, delivery.uuid) if waiting else {}
+    )
+    if len(refused) < len(waiting) and not delivery.sent_at:
+        delivery.sent_at, delivery.reached = timezone.now(), report.reached
+    # A refusal in the 400s is for now, as in greylisting.
+    to_retry = [address for address, (code, _) in refused.items() if code < 500]
+    delivery.done_with += [address for address in waiting if address not in to_retry]
+    delivery.error = mail.refusals_in_words(refused)
+    if not to_retry:
+        delivery.status = Delivery.Status.SENT if delivery.sent_at else Delivery.Status.FAILED
+
+
+def send_once(order: Order, recipients: Sequence[str]) -> Delivery:
+    """Now, with no second attempt. It follows on from the last one like it to the same people."""
+    series = digest(order.clusters, sorted(order.namespaces), order.lowest, sorted(map(str.lower, recipients)))
+    delivery = Delivery(series=series, asked_for=True, attempts=1)
+    try:
+        _send(delivery, Report(order, last_reached(series)), recipients)
+    except mail.NotSent as error:
+        delivery.error = str(error)
+    if not delivery.sent_at:
+        raise InputError(f"the report was not sent: {delivery.error}")
+    delivery.status = Delivery.Status.SENT
+    delivery.save()
+    return delivery

@@ -1,0 +1,104 @@
+"""The sections on findings, grants and waivers that changed since the last report."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from django.db.models import Q
+from django.utils.text import capfirst
+
+from audit.grants import Capability
+from audit.matrix import FOLDED
+from audit.models import Grant, Holder
+from audit.waivers import WaiverStatus
+from audit.wording import listing
+from claims.history import batches
+from claims.refs import Ref
+from portal import finding_queries
+from portal.changes import Change, Kind, changes, known_since
+from portal.reports.sections import MOST_ITEMS, Brief, Item, Section
+
+_OF_FINDINGS = {
+    Kind.OPENED: ("Findings opened", "finding(s) opened"),
+    Kind.WIDENED: ("Findings that grew", "grew"),
+    Kind.RESOLVED: ("Findings resolved", "resolved"),
+}
+_OF_GRANTS = {
+    Kind.GAINED: ("Subjects that gained grants", "subject(s) gained access"),
+    Kind.LOST: ("Subjects that lost grants", "subject(s) lost access"),
+}
+# Kubernetes' own accounts and the administrators gain these with each namespace that is labelled.
+_FOLLOW_THE_LABEL = (Capability.ADMIN_ACCESS, Capability.ADMIN_USE)
+
+
+def findings_and_grants(brief: Brief) -> Iterator[Section]:
+    since, scan = brief.last.changes_until, brief.cluster.last_scan
+    found = changes(brief.reader, brief.cluster, since, None, brief.lowest)
+    brief.reached.changes_until = max(since, *(change.time for change in found[-1:]), scan.taken_at if scan else since)
+    link = f"{brief.link('changes')}?since={since:%Y-%m-%dT%H:%M:%S}"
+    for kind, titles in _OF_FINDINGS.items():
+        ids = sorted({change.row for change in found if change.kind is kind})
+        yield Section(*titles, len(ids), _worst(brief, ids, "resolved" if kind is Kind.RESOLVED else "open"), link)
+    # The first scan finds every grant, and nobody gained one by it.
+    first = known_since(brief.reader, brief.cluster)
+    for kind, titles in _OF_GRANTS.items():
+        rights = _by_subject(brief, [c for c in found if c.kind is kind and c.time != first])
+        items = [Item(str(who), f"{capfirst(listing(rights[who]))}.", link) for who in sorted(rights)[:MOST_ITEMS]]
+        yield Section(*titles, len(rights), items, link)
+
+
+def _worst(brief: Brief, ids: list[int], status: str) -> list[Item]:
+    rows = finding_queries.findings(brief.reader)
+    ranked = (pair for some in batches(ids) for pair in rows.filter(pk__in=some).values_list("severity_rank", "pk"))
+    worst = rows.filter(pk__in=[pk for _, pk in sorted(ranked, reverse=True)[:MOST_ITEMS]])
+    shown = finding_queries.as_of(worst.order_by(*finding_queries.WORST_FIRST))
+    return [brief.finding_item(finding_queries.finding_json(brief.reader, row), status) for row in shown]
+
+
+def _by_subject(brief: Brief, of_grants: list[Change]) -> dict[Ref, dict[str, None]]:
+    verbs = {change.row: change.verbs for change in of_grants}
+    rights: dict[Ref, dict[str, None]] = defaultdict(dict)
+    for some in batches(list(verbs)):
+        rows = Grant.objects.visible_to(brief.reader).filter(pk__in=some).defer("via").order_by("pk")
+        holders = Holder.objects.visible_to(brief.reader).filter(cluster=brief.cluster, standing__in=FOLDED)
+        folded = set(holders.as_of().filter(key__in=rows.values("subject_key")).values_list("key", flat=True))
+        for grant in rows:
+            if grant.subject_key not in folded or grant.capability not in _FOLLOW_THE_LABEL:
+                rights[grant.subject][_in_words(grant, verbs[grant.pk])] = None
+    return rights
+
+
+def _in_words(grant: Grant, verbs: Sequence[str]) -> str:
+    what = Capability(grant.capability).meaning
+    if grant.driver:
+        what += f" of {'every driver' if grant.driver == '*' else grant.driver}"
+        what += f" on {'its own' if grant.nodes == 'own' else 'any'} node"
+    where = "cluster-wide" if grant.namespace == "*" else f"in {grant.namespace}"
+    return f"{what} {where} ({', '.join([*verbs, *['by name'] * bool(grant.names)])})"
+
+
+def waivers(brief: Brief, warn_until: datetime) -> Iterator[Section]:
+    rows = finding_queries.waivers(brief.reader).filter(cluster=brief.cluster).order_by("expires_at", "pk")
+    live = Q(status__in=(WaiverStatus.ACTIVE, WaiverStatus.UNUSED))
+    ending = list(rows.filter(Q(status=WaiverStatus.ACTIVE), expires_at__lte=warn_until))
+    ended = list(rows.exclude(live).filter(Q(pk__in=brief.last.live_waivers) | Q(created_at__gt=brief.last.written_at)))
+    brief.reached.live_waivers = list(rows.filter(live).values_list("pk", flat=True))
+    brief.reached.ending_waivers = [row.pk for row in ending]
+    not_yet_told = not set(brief.reached.ending_waivers) <= set(brief.last.ending_waivers)
+    link = brief.link("waivers")
+    for title, in_brief, some, is_new in (
+        ("Waivers about to end", "waiver(s) ending", ending, not_yet_told),
+        ("Waivers that ended", "waiver(s) ended", ended, True),
+    ):
+        yield Section(title, in_brief, len(some), [_waiver(row, link) for row in some[:MOST_ITEMS]], link, is_new)
+
+
+def _waiver(row: Any, link: str) -> Item:
+    fate = {
+        WaiverStatus.ACTIVE: f"Ends at {row.expires_at:%Y-%m-%d %H:%M} UTC",
+        WaiverStatus.EXPIRED: f"Expired at {row.expires_at:%Y-%m-%d %H:%M} UTC",
+        WaiverStatus.WIDENED: "The finding grew",
+        WaiverStatus.REVOKED: f"Revoked by {row.revoked_by}",
+    }[row.status]
+    return Item(f"{row.rule} for {row.terms.subject}", f"{fate}. {row.author} wrote: {row.reason}", link)

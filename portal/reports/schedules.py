@@ -1,0 +1,77 @@
+"""Who may manage a schedule, and how its runs become deliveries."""
+
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from audit.findings import Severity
+from claims.models import Cluster
+from portal.models import Delivery, ReportSchedule, User
+from portal.reports.content import Order
+from portal.reports.cron import next_runs
+
+_CLOCK_SET_BACK = timedelta(hours=1)
+
+
+def visible_schedules(user: User) -> QuerySet[ReportSchedule]:
+    """One's own, or all for an administrator. A report shows what its owner sees, so a token must reach as far."""
+    rows, limit = ReportSchedule.objects.select_related("owner"), user.token_limit
+    if not any(
+        member.administers and not (member.cluster_id or member.namespaces) for member in user.memberships.all()
+    ):
+        rows = rows.filter(owner=user)
+    if not (limit.cluster_id or limit.namespaces):
+        return rows
+    slugs = list(Cluster.objects.filter(pk=limit.cluster_id or 0).values_list("slug", flat=True))
+    within = [
+        row.pk
+        for row in rows
+        if (not limit.cluster_id or row.clusters == slugs)
+        and (not limit.namespaces or (row.namespaces and limit.namespaces.issuperset(row.namespaces)))
+    ]
+    return rows.filter(pk__in=within)
+
+
+def next_run(schedule: ReportSchedule, after: datetime) -> datetime | None:
+    return next(iter(next_runs(schedule.cron, schedule.timezone, after, 1)), None) if schedule.enabled else None
+
+
+def order_of(schedule: ReportSchedule) -> Order:
+    about = schedule.name, schedule.owner, schedule.clusters, schedule.namespaces
+    return Order(*about, Severity(schedule.min_severity), next_run(schedule, timezone.now()))
+
+
+def _waiting(schedule: ReportSchedule) -> Delivery | None:
+    return schedule.deliveries.filter(status=Delivery.Status.PENDING, sent_at=None).first()
+
+
+def queue_due(now: datetime) -> None:
+    """However many runs were missed, the next lies ahead, so there is one delivery."""
+    rows = ReportSchedule.objects.filter(enabled=True)
+    for schedule in rows.filter(next_run_at__lte=now):
+        with transaction.atomic():
+            mine = rows.filter(pk=schedule.pk, next_run_at=schedule.next_run_at)
+            if mine.update(next_run_at=next_run(schedule, now), planned_at=now):
+                _queue(schedule, schedule.next_run_at)
+    for schedule in rows.filter(planned_at__gt=now + _CLOCK_SET_BACK):
+        rows.filter(pk=schedule.pk).update(next_run_at=next_run(schedule, now), planned_at=now)
+
+
+@transaction.atomic
+def send_now(schedule: ReportSchedule) -> Delivery:
+    ReportSchedule.objects.select_for_update().get(pk=schedule.pk)
+    return _queue(schedule, None)
+
+
+def _queue(schedule: ReportSchedule, period: datetime | None) -> Delivery:
+    """A report that nobody has yet is written when it goes, so it stands for this run too."""
+    if waiting := _waiting(schedule):
+        if not period:
+            schedule.deliveries.filter(pk=waiting.pk).update(next_attempt_at=timezone.now(), asked_for=True)
+        return waiting
+    fields = {"schedule": schedule, "period": period, "series": schedule.series, "asked_for": not period}
+    if period:
+        return Delivery.objects.get_or_create(schedule=schedule, period=period, defaults=fields)[0]
+    return Delivery.objects.create(**fields)

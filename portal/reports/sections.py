@@ -1,0 +1,65 @@
+"""The parts that a report is made of."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+
+from audit.findings import Severity
+from audit.formats.export import Json, title_of
+from claims.models import Cluster
+from claims.refs import Ref
+from claims.visibility import Reader
+from portal.exports import link_to
+
+MOST_ITEMS = 10
+
+
+class Reached(msgspec.Struct):
+    """How far a report went in one cluster. It is stored: add a field with a default, and rename none."""
+
+    written_at: datetime
+    changes_until: datetime  # a scan's own time, which may lie well before its publication
+    last_holding: int | None = None  # an audit log may bring in what happened long ago
+    live_waivers: list[int] = []
+    ending_waivers: list[int] = []
+
+
+class Item(NamedTuple):
+    title: str
+    detail: str
+    link: str
+    severity: str = ""
+
+
+class Section(NamedTuple):
+    title: str
+    in_brief: str  # for the subject line, after the total
+    total: int
+    items: list[Item]
+    link: str
+    is_new: bool = True  # false where the last report said all of it
+
+    @property
+    def more(self) -> int:
+        return self.total - len(self.items)
+
+
+@dataclass(frozen=True)
+class Brief:
+    """What to report on. Whoever writes a section reads from `last`, and notes in `reached` how far it went."""
+
+    reader: Reader
+    cluster: Cluster
+    lowest: Severity
+    last: Reached
+    reached: Reached
+
+    def link(self, page: str, *arguments: object) -> str:
+        return link_to(page, self.cluster.slug, *arguments)
+
+    def finding_item(self, finding: Json, expected: str = "open") -> Item:
+        fate = "" if finding["status"] == expected else f" (now {finding['status']})"
+        detail = f"{Ref.from_json(finding['object'])}: {finding['message']}"
+        return Item(title_of(finding) + fate, detail, self.link("finding", finding["id"]), finding["severity"])

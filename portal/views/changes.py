@@ -1,0 +1,39 @@
+from collections import Counter
+
+from django.http import HttpResponse
+
+from audit.formats.export import title_of
+from claims.refs import Ref
+from portal import changes
+from portal.views.period import period_of
+from portal.views.visit import Visit, cluster_page
+
+_PAGE_SIZE = 30
+
+
+@cluster_page("changes")
+def change_list(visit: Visit) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    known_since = changes.known_since(user, cluster)
+    period = period_of(visit, first=known_since)
+    found = changes.changes(user, cluster, period.since, period.until)
+    # Nobody gained a grant by the first scan; it only found them.
+    found = [change for change in found if not (change.of_grant and change.time == known_since)]
+    tally, chosen = Counter(change.kind for change in found), visit.param("change")
+    newest_first = sorted(found, key=lambda change: change.time, reverse=True)
+    page = visit.page([change for change in newest_first if chosen in ("", change.kind)], size=_PAGE_SIZE)
+    rows = list(changes.changes_json(user, cluster, list(page)))
+    for row in rows:
+        row["title"] = row["finding"] and title_of(row["finding"])
+        row["subject"] = row["grant"] and Ref.from_json(row["grant"]["subject"])
+    return visit.render(
+        "changes",
+        status=400 if period.error else 200,
+        period=period,
+        known_since=known_since,
+        counts={kind.name.lower(): tally[kind] for kind in changes.Kind},
+        kinds=[(kind.value, tally[kind]) for kind in changes.Kind if tally[kind]],
+        change=chosen,
+        page=page,
+        rows=rows,
+    )

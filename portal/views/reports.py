@@ -1,0 +1,146 @@
+import re
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.db.models import Max
+from django.http import HttpResponse, QueryDict
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.http import require_POST
+
+from audit.findings import SEVERITIES
+from claims.visibility import Audience
+from portal import queries
+from portal.inputs.reports import ScheduleInput
+from portal.models import Delivery, ReportSchedule
+from portal.reports import cron, deliveries, mail, schedules
+from portal.views.period import with_inline_styles
+from portal.views.visit import Visit, cluster_page
+
+_RUNS_SHOWN = 4
+
+
+def with_last_delivery(rows: list[Any], of: str) -> list[tuple[Any, Delivery | None]]:
+    newest = Delivery.objects.filter(**{f"{of}__in": rows}).values(of).annotate(last=Max("pk")).values("last")
+    last = {getattr(one, f"{of}_id"): one for one in Delivery.objects.filter(pk__in=newest).defer("payload")}
+    return [(row, last.get(row.pk)) for row in rows]
+
+
+def _schedule(visit: Visit, schedule_id: int) -> ReportSchedule:
+    schedule = get_object_or_404(schedules.visible_schedules(visit.user), pk=schedule_id)
+    if visit.request.method == "POST":
+        _require_writer(visit)
+    return schedule
+
+
+def _require_writer(visit: Visit) -> None:
+    if not visit.user.scope.writing.reaches:
+        raise PermissionDenied
+
+
+@cluster_page("reports", needs_scan=False)
+def schedule_list(visit: Visit) -> HttpResponse:
+    page = visit.page(schedules.visible_schedules(visit.user).order_by("name", "pk"), size=25)
+    rows = with_last_delivery(list(page), "schedule")
+    return visit.render(
+        "reports",
+        page=page,
+        rows=rows,
+        failing=sum(bool(delivery and delivery.error) for _, delivery in rows),
+        may_schedule=visit.user.scope.writing.sees_cluster(visit.cluster.pk),
+        has_mail_server=bool(settings.MAIL_SERVER),
+    )
+
+
+def _cron_of(posted: QueryDict) -> str:
+    """The form offers daily and weekly, and cron for the rest."""
+    if posted.get("repeat") not in ("daily", "weekly"):
+        return posted.get("cron", "")
+    hour, _, minute = posted.get("time", "").partition(":")
+    day = posted.get("weekday", "") if posted["repeat"] == "weekly" else "*"
+    return f"{minute[:2].removeprefix('0')} {hour.removeprefix('0')} * * {day}"
+
+
+def _posted(posted: QueryDict) -> dict[str, Any]:
+    return {
+        **{name: posted.get(name, "") for name in ("name", "timezone", "min_severity")},
+        **{name: name in posted for name in ("only_if_changed", "enabled")},
+        "clusters": posted.getlist("clusters"),
+        "namespaces": re.findall(r"[^\s,;]+", posted.get("namespaces", "")),
+        "recipients": mail.split_addresses(posted.get("recipients", "")),
+        "cron": _cron_of(posted),
+    }
+
+
+def _runs(text: str, zone: str) -> dict[str, Any]:
+    try:
+        zone = cron.checked_zone(zone[:64].strip())
+        runs = cron.next_runs(cron.checked_cron(text[:200]), zone, timezone.now(), _RUNS_SHOWN)
+    except ValueError as error:
+        return {"runs_error": str(error)}
+    return {"runs": [f"{run.astimezone(ZoneInfo(zone)):%a %d %b %Y, %H:%M %Z}" for run in runs]}
+
+
+@cluster_page("reports", needs_scan=False)
+def next_runs(visit: Visit) -> HttpResponse:
+    runs = _runs(_cron_of(visit.request.GET), visit.param("timezone"))
+    return render(visit.request, "portal/parts/next_runs.html", runs)
+
+
+@cluster_page("reports", needs_scan=False)
+def edit_schedule(visit: Visit, id: int | None = None) -> HttpResponse:
+    user, schedule, errors = visit.user, _schedule(visit, id) if id is not None else None, None
+    blank = ReportSchedule(clusters=[visit.cluster.slug], recipients=[], cron="0 8 * * 1")
+    shown = {name: getattr(schedule or blank, name) for name in _posted(QueryDict())}
+    if visit.request.method == "POST":
+        _require_writer(visit)
+        form = ScheduleInput(schedule, data=(shown := _posted(visit.request.POST)), context={"user": user})
+        if form.is_valid():
+            messages.success(visit.request, "The schedule is saved.")
+            return redirect("schedule", visit.cluster.slug, form.save().pk)
+        errors = form.errors
+    time, weekday = cron.daily_or_weekly(shown["cron"]) or ("08:00", "")
+    choices = queries.clusters(Audience(user.scope.writing)).values_list("slug", flat=True)
+    return visit.render(
+        "schedule",
+        status=400 if errors else 200,
+        schedule=schedule,
+        shown=shown,
+        errors=errors,
+        may_write=bool(user.scope.writing.reaches),
+        choices=sorted({*choices, *(schedule.clusters if schedule else ())}),
+        repeat={"": "cron", "*": "daily"}.get(weekday, "weekly"),
+        time=time,
+        weekday=weekday if weekday.isdigit() else "1",
+        weekdays=cron.WEEKDAYS,
+        zones=cron.zones().values(),
+        severity_names=SEVERITIES,
+        page=schedule and visit.page(schedule.deliveries.order_by("-pk"), size=10),
+        has_mail_server=bool(settings.MAIL_SERVER),
+        **_runs(shown["cron"], shown["timezone"]),
+    )
+
+
+@with_inline_styles
+@cluster_page("reports", needs_scan=False)
+def preview(visit: Visit, id: int) -> HttpResponse:
+    report = deliveries.preview(_schedule(visit, id))
+    return HttpResponse(mail.body_of(report, "html", in_browser=True))
+
+
+@require_POST
+@cluster_page("reports", needs_scan=False)
+def send_now(visit: Visit, id: int) -> HttpResponse:
+    schedules.send_now(_schedule(visit, id))
+    return redirect("schedule", visit.cluster.slug, id)
+
+
+@require_POST
+@cluster_page("reports", needs_scan=False)
+def delete_schedule(visit: Visit, id: int) -> HttpResponse:
+    _schedule(visit, id).delete()
+    messages.success(visit.request, "The schedule is deleted.")
+    return redirect("reports", visit.cluster.slug)

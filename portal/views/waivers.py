@@ -1,0 +1,58 @@
+from collections import Counter
+
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from audit.waivers import WaiverStatus
+from claims.refs import digest
+from portal import finding_queries
+from portal.inputs.waivers import WaiverInput, revoke_as
+from portal.views.findings import show_finding
+from portal.views.visit import Visit, cluster_page
+
+
+@cluster_page("waivers")
+def waiver_list(visit: Visit) -> HttpResponse:
+    user, chosen = visit.user, visit.param("status")
+    rows = finding_queries.waivers(user).filter(cluster=visit.cluster)
+    tally = Counter(rows.values_list("status", flat=True))
+    page = visit.page((rows.filter(status=chosen) if chosen else rows).order_by("-pk"), size=25)
+    return visit.render(
+        "waivers",
+        counts=tally,
+        statuses=[(status.value, tally[status]) for status in WaiverStatus if tally[status]],
+        status_chosen=chosen,
+        waived=finding_queries.findings(user).waived().filter(cluster=visit.cluster).count(),
+        page=page,
+        rows=[
+            finding_queries.waiver_json(user, row)
+            | {"may_revoke": user.scope.may_waive(row.cluster_id, row.terms.target)}
+            for row in page
+        ],
+    )
+
+
+@require_POST
+@cluster_page("findings")
+def waive(visit: Visit, id: int) -> HttpResponse:
+    finding = get_object_or_404(finding_queries.findings(visit.user), cluster=visit.cluster, pk=id)
+    posted = visit.request.POST
+    given = {name: posted[name] for name in ("covers", "reason", "expires_at") if name in posted}
+    form = WaiverInput(data=given | {"finding": id}, context={"user": visit.user})
+    errors = {} if form.is_valid() else form.errors
+    if not errors and posted.get("seen") != digest(finding.evidence, finding.severity):
+        errors = {"finding": ["It has changed since you opened this page. Read it again, then waive it."]}
+    if errors:
+        return show_finding(visit, id, given=given, errors=errors)
+    messages.success(visit.request, f"Waived until {form.save().expires_at:%Y-%m-%d %H:%M} UTC.")
+    return redirect("finding", visit.cluster.slug, id)
+
+
+@require_POST
+@cluster_page("waivers")
+def revoke(visit: Visit, id: int) -> HttpResponse:
+    revoke_as(visit.user, get_object_or_404(finding_queries.waivers(visit.user), cluster=visit.cluster, pk=id))
+    messages.success(visit.request, "The waiver has ended.")
+    return redirect("waivers", visit.cluster.slug)

@@ -1,0 +1,56 @@
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from audit.findings import SEVERITIES, Severity
+from portal.inputs.reports import WebhookInput
+from portal.models import Webhook
+from portal.reports import webhooks
+from portal.views.reports import with_last_delivery
+from portal.views.visit import Visit, cluster_page
+
+
+def _require_administrator(visit: Visit) -> None:
+    if not visit.user.scope.administers_all:
+        raise PermissionDenied
+
+
+@never_cache
+@cluster_page("reports", needs_scan=False)
+def webhook_list(visit: Visit) -> HttpResponse:
+    _require_administrator(visit)
+    given, made, errors = {}, None, None
+    if visit.request.method == "POST":
+        posted = visit.request.POST
+        given = {name: posted.get(name, "") for name in ("name", "url", "format", "min_severity")}
+        form = WebhookInput(
+            data=given | {"clusters": list(filter(None, posted.getlist("clusters")))}, context={"user": visit.user}
+        )
+        if form.is_valid():
+            given, made = {}, form.save()
+        errors = form.errors
+    return visit.render(
+        "webhooks",
+        status=400 if errors else 200,
+        rows=with_last_delivery(list(Webhook.objects.order_by("name", "pk")), "webhook"),
+        shown={"min_severity": Severity.HIGH.value} | given,
+        made=made,
+        errors=errors,
+        severity_names=SEVERITIES,
+    )
+
+
+@require_POST
+@cluster_page("reports", needs_scan=False)
+def change_webhook(visit: Visit, id: int) -> HttpResponse:
+    _require_administrator(visit)
+    hook = get_object_or_404(Webhook, pk=id)
+    if "delete" in visit.request.POST:
+        hook.delete()
+        messages.success(visit.request, "The webhook is deleted.")
+    else:
+        webhooks.queue_test(hook)
+    return redirect("webhooks", visit.cluster.slug)

@@ -1,0 +1,156 @@
+from datetime import timedelta
+
+import pytest
+
+from audit.models import Finding, Grant
+from claims.models import ClaimEvent, Cluster, Exposure, ObjectVersion, Scan, StoredSighting, Tracked
+from portal import jobs
+from portal.pruning import prune_cluster
+from portal.snapshots import import_state
+from tests.portal.clients import signed_in
+from tests.portal.fixtures import START, import_events
+from tests.support import manifests as m
+from tests.support.audit_events import REFUSED, event
+from tests.support.commands import state_of
+
+pytestmark = pytest.mark.django_db
+
+UPDATE = m.rule("resourceclaims/status", "update")
+NOTHING = [m.role("nothing")]
+
+
+def get(route):
+    return signed_in().get(f"/api/v1/{route}").json()
+
+
+def on_day(day, objects):
+    return import_state("prod", state_of(objects), START + timedelta(days=day - 800))
+
+
+@pytest.fixture
+def four_days(snapshot):
+    for objects in (
+        NOTHING,
+        m.plugin(UPDATE),
+        m.plugin(m.STATUS),
+        m.granted("renamed", m.account(), m.STATUS),
+        NOTHING,
+    ):
+        snapshot(objects)
+
+
+def test_findings_are_as_they_were_then(four_days):
+    def verbs(day, status="open"):
+        found = get(f"findings/?at=2026-01-0{day}T12:00:00Z&status={status}")["results"]
+        return [(f["status"], [fact.split()[-1] for fact in f["evidence"] if "verb" in fact]) for f in found]
+
+    assert [verbs(day) for day in (1, 2, 3, 5)] == [[], [("open", ["update"])], [("open", ["patch", "update"])], []]
+    assert (verbs(4, "resolved"), verbs(5, "resolved")) == ([], [("resolved", ["patch", "update"])])
+
+
+def test_a_severity_is_filtered_as_it_was_then(snapshot):
+    labels = m.rule("namespaces", "patch", group=""), m.rule("resourceclaims", "create")
+    snapshot([m.namespace("a"), *m.granted("x", m.user("x"), *labels)])
+    snapshot([m.namespace("a"), *m.granted("x", m.user("x"), *labels, namespace="a")])
+    found = [len(get(f"findings/?severity={severity}&at=2026-01-01T12:00")["results"]) for severity in ("info", "high")]
+    assert (found, get("findings/")["results"][0]["severity"]) == ([1, 0], "high")
+
+
+def test_changes_hold_what_came_and_went_and_not_a_renamed_role(four_days):
+    def changes(query):
+        found = get(f"clusters/prod/changes/?{query}")["results"]
+        return [(c["time"][8:10], c["change"], c["grant"] and c["grant"]["verbs"]) for c in found]
+
+    assert changes("since=2026-01-01T00:00:00Z") == [
+        ("02", "finding-opened", None),
+        ("02", "grant-gained", ["update"]),
+        ("03", "finding-widened", None),
+        ("03", "grant-gained", ["patch"]),
+        ("05", "finding-resolved", None),
+        ("05", "grant-lost", ["patch", "update"]),
+    ]
+    assert changes("since=2026-01-02&until=2026-01-03&change=grant-gained") == [("03", "grant-gained", ["patch"])]
+    assert list(get("clusters/prod/changes/?since=2026-01-03&until=2026-01-02")) == ["since"]
+
+
+def test_pages_look_back_and_say_so(four_days):
+    client = signed_in()
+    for page in ("matrix", "findings"):
+        then = client.get(f"/clusters/prod/{page}/?at=2026-01-02T12:00").text
+        assert ("plugin" in then, "as of 2026-01-02 12:00" in then, "at=2026-01-02T12:00:00Z" in then) == (
+            True,
+            True,
+            True,
+        )
+        assert "plugin" not in client.get(f"/clusters/prod/{page}/").text
+        assert "had not been scanned by then" in client.get(f"/clusters/prod/{page}/?at=2020-01-01").text
+        assert client.get(f"/clusters/prod/{page}/?at=then").status_code == 400
+    assert "1 finding opened and 1 resolved; 2 grants gained and 1 lost" in client.get("/clusters/prod/changes/").text
+
+
+def used(name, namespace, device, admin=False):
+    claim = m.allocated(m.meta(m.claim(name, namespace, admin=admin), uid=name), device, reserved_for=[f"{name}-pod"])
+    return [claim, m.meta(m.pod(f"{name}-pod", namespace, **m.using(name)), uid=f"uid-{name}-pod")]
+
+
+def kept(kind):
+    return set(ObjectVersion.objects.filter(kind=kind).values_list("name", flat=True))
+
+
+def test_ordinary_claims_go_after_a_week_and_admin_access_after_a_year():
+    base = [
+        m.namespace("ops", admin=True),
+        m.resource_slice("s", devices=3),
+        m.node("node-1"),
+        *used("living", "a", "gpu-2"),
+    ]
+    past = [
+        *used("admin", "ops", "gpu-0", admin=True),
+        *used("overlapped", "a", "gpu-0"),
+        *used("ordinary", "a", "gpu-1"),
+    ]
+    on_day(0, [*base, *past, *m.plugin(m.STATUS)])
+    on_day(1, base)
+    for day, gone in ((7, set()), (9, {"ordinary"}), (365, {"ordinary"}), (367, {"ordinary", "admin", "overlapped"})):
+        prune_cluster(on_day(day, base).cluster)
+        names = {"living", "ordinary", "admin", "overlapped"} - gone
+        assert (kept("ResourceClaim"), kept("Pod")) == (names, {f"{name}-pod" for name in names}), day
+        assert set(ClaimEvent.objects.filter(kind="ResourceClaim").values_list("name", flat=True)) == names
+        within_a_year = day < 367
+        assert [rows.exists() for rows in (Exposure.objects, Grant.objects, Finding.objects)] == [within_a_year] * 3
+    assert Scan.objects.count() == 5  # the one of day 1 still says what was true a year ago
+    assert list(get(f"findings/?at={START - timedelta(days=800):%Y-%m-%d}")) == ["at"]
+    assert not prune_cluster(Cluster.objects.get())
+
+
+def test_what_an_open_finding_refers_to_is_never_pruned():
+    claim, pod = used("waiting", "a", "gpu-0")
+    on_day(0, [claim, pod, *m.plugin(m.STATUS), *m.granted("other", m.user("other"), m.SLICES)])
+    on_day(1, [claim, *m.plugin(UPDATE)])
+    prune_cluster(on_day(500, [claim, *m.plugin(UPDATE)]).cluster)
+    assert kept("Pod") == {"waiting-pod"}
+    assert list(Grant.objects.values_list("subject_name", flat=True)) == ["plugin", "plugin"]
+    assert ObjectVersion.objects.filter(kind="ClusterRole").count() == 2
+
+
+def test_an_old_claim_goes_while_its_namesake_lives():
+    on_day(0, [m.meta(m.claim("same", "a"), uid="old")])
+    on_day(1, [m.meta(m.claim("same", "a"), uid="new")])
+    import_events(
+        [event("create", m.claim("refused", "a", admin=True), at=START - timedelta(days=799), responseStatus=REFUSED)]
+    )
+    prune_cluster(on_day(30, [m.meta(m.claim("same", "a"), uid="new")]).cluster)
+    assert (list(Tracked.objects.values_list("uid", flat=True)), StoredSighting.objects.count()) == (["new"], 2)
+    assert ClaimEvent.objects.filter(event="denied").exists()
+
+
+def test_a_silent_cluster_keeps_its_last_days_and_the_job_comes_once_a_day():
+    on_day(0, used("ordinary", "a", "gpu-0"))
+    cluster, sent = on_day(1, NOTHING).cluster, []
+    jobs.tick(lambda *job: sent.append(job))
+    Cluster.objects.update(last_pruned_at=START)
+    jobs.tick(lambda *job: sent.append(job))
+    jobs.tick(lambda *job: sent.append(job))
+    assert sent == [("prune", cluster.pk)]
+    jobs.JOBS["prune"](cluster.pk)
+    assert kept("ResourceClaim") == {"ordinary"}
