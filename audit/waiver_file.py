@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 import msgspec
 
-from audit.findings import Severity
+from audit.findings import SEVERITIES
 from audit.formats.as_yaml import to_yaml
 from audit.rules import RULES
 from audit.waivers import Covers, Terms, namespace_ref
@@ -41,7 +41,7 @@ class _Entry(msgspec.Struct, forbid_unknown_fields=True):
     workload: _Object | None = None
     namespace: _Text | None = None
     evidence: list[str] | None = None
-    severity: Severity | None = None
+    severity: str | None = None
 
 
 class _File(msgspec.Struct, forbid_unknown_fields=True):
@@ -51,7 +51,7 @@ class _File(msgspec.Struct, forbid_unknown_fields=True):
 
 def read_waivers(path: str) -> list[Terms]:
     name, waivers = display_name(path), []
-    for document, place, lines in yaml_text.documents(read_text(path), name, items_key="waivers"):
+    for document, place, lines in yaml_text.documents(read_text(path), name, items_key="waivers", unique_keys=True):
         if isinstance(document, dict) and isinstance(written := document.get("format"), int) and written > FORMAT:
             raise InputError(f"{place}: these waivers have format {written}, and this Claimwatch reads {FORMAT}")
         try:
@@ -84,8 +84,10 @@ def _terms(entry: _Entry) -> Terms:
         expires_at = parse_time(entry.expires_at.strip())
     except ValueError as error:
         raise ValueError(f"expires_at is {entry.expires_at[:40]!r}; {error}") from None
+    if (severity := entry.severity and entry.severity.strip().lower()) not in (None, *SEVERITIES):
+        raise ValueError(f"severity is {str(entry.severity)[:40]!r}; use one of {', '.join(SEVERITIES)}")
     target = _ref(written) if (written := entry.object or entry.workload) else namespace_ref(str(entry.namespace))
-    return Terms(entry.rule, named[0], target, entry.author, entry.reason, expires_at, entry.evidence, entry.severity)
+    return Terms(entry.rule, named[0], target, entry.author, entry.reason, expires_at, entry.evidence, severity)
 
 
 def _ref(written: _Object) -> Ref:

@@ -31,6 +31,9 @@ def waive(
 ) -> Waiver:
     """It accepts the evidence that it finds. With no finding under it yet, it accepts any."""
     lock_timeline(cluster)
+    same = {"rule": rule, "covers": covers.value, "target": target.as_json(), "author": author, "reason": reason}
+    if sent_twice := Waiver.objects.holding().filter(cluster=cluster, expires_at=expires_at, **same).first():
+        return sent_twice
     if finding and covers is Covers.OBJECT:
         cases = [finding.case]  # as its author saw it
     else:
@@ -39,14 +42,10 @@ def waive(
     waiver = Waiver.objects.create(
         cluster=cluster,
         made_for=finding,
-        rule=rule,
-        covers=covers.value,
-        target=target.as_json(),
+        **same,
         namespace=target.home,
         evidence=sorted(evidence if covers is Covers.OBJECT else reach_of(evidence)) if cases else None,
         severity=max((case.severity for case in cases), key=lambda severity: Severity(severity).rank, default=""),
-        author=author,
-        reason=reason,
         expires_at=expires_at,
     )
     apply_waivers(cluster, waiver.created_at)

@@ -101,7 +101,7 @@ def explain(error: Exception) -> str:
     problem = re.sub(r"`(int|float)`", "a number", problem)
     if re.match(r"Expected text, got (true|a number)", problem):
         problem += "; put the value in quotes"
-    return problem[0].lower() + problem[1:]
+    return problem if problem.startswith("JSON") else problem[0].lower() + problem[1:]
 
 
 def _common(kind: Kind, meta: wire.Meta | wire.LabelledMeta, default_namespace: str) -> Fields:

@@ -30,6 +30,10 @@ class Change(NamedTuple):
     verbs: tuple[str, ...] = ()  # those gained or lost
 
     @property
+    def key(self) -> tuple[str, int]:
+        return f"{self.kind} {self.time.isoformat()}", self.row
+
+    @property
     def of_grant(self) -> bool:
         return self.kind in (Kind.GAINED, Kind.LOST)
 

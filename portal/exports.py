@@ -14,7 +14,7 @@ from audit.wording import duration, listing
 from claims import kinds
 from claims.history import BATCH, batches
 from claims.models import Cluster, ObjectVersion, Scan
-from claims.state import ServerInfo
+from claims.state import Coverage, ServerInfo
 from claims.visibility import Reader
 from portal import finding_queries, queries
 
@@ -81,13 +81,16 @@ def _origin(user: Reader, cluster: Cluster, at: datetime | None) -> Origin:
         causes=shown.get("coverage_causes", {}),
         skipped={entry["rule"]: entry["reason"] for entry in shown.get("skipped_rules", ())},
         faults=then if at else faults_of(user, cluster),
-        namespaces=lambda: _namespaces(user, cluster) if scan and scan.coverage_of(kinds.NAMESPACES).complete else None,
+        namespaces=lambda: namespaces_of(user, cluster),  # a Report can only go where one is now
         matrix=lambda: _matrix(user, cluster, at),
         waivers=lambda: (finding_queries.waiver_json(user, waiver) for waiver in waivers),
     )
 
 
-def _namespaces(user: Reader, cluster: Cluster) -> set[str]:
+def namespaces_of(user: Reader, cluster: Cluster) -> set[str] | None:
+    """None unless they were listed. Files that hold none say nothing of them."""
+    if not cluster.last_scan or cluster.last_scan.coverage_of(kinds.NAMESPACES) is not Coverage.COLLECTED:
+        return None
     rows = ObjectVersion.objects.visible_to(user).filter(cluster=cluster, kind=kinds.NAMESPACES.name)
     return set(rows.as_of().values_list("name", flat=True))
 

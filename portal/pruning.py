@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import timedelta
 
 from django.conf import settings
+from django.db.models import Max
 from django.utils import timezone
 
 from audit.retention import prune
@@ -21,5 +22,10 @@ def prune_cluster(cluster: Cluster) -> Counter[str]:
         cluster.refresh_from_db()
         latest = min(known_until(cluster), timezone.now())
         removed = prune(cluster, latest - settings.KEEP_ORDINARY, latest - settings.KEEP_AUDIT)
-    Delivery.objects.filter(created_at__lt=timezone.now() - settings.KEEP_AUDIT).delete()
+    old = Delivery.objects.filter(created_at__lt=timezone.now() - settings.KEEP_AUDIT).exclude(
+        status=Delivery.Status.PENDING
+    )
+    # The next report goes on from the last that was sent.
+    last_sent = Delivery.objects.exclude(sent_at=None).values("series").annotate(last=Max("pk")).values("last")
+    old.exclude(pk__in=last_sent).delete()
     return removed

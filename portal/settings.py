@@ -24,8 +24,9 @@ def _url_setting(name: str, *schemes: str) -> SplitResult | None:
             return url
     except ValueError:
         pass
+    starts = " or ".join(f"{scheme}://" for scheme in schemes)
     # The value stays out of the message: it may hold a password.
-    raise InputError(f"{name} must be a URL that starts with {' or '.join(f'{scheme}://' for scheme in schemes)}")
+    raise InputError(f"{name} must be a URL that starts with {starts}, and has a valid port if any")
 
 
 def _database() -> dict[str, Any]:

@@ -31,6 +31,6 @@ def test_the_example_waivers_can_be_read(tmp_path):
         re.search(r"```yaml(.*?)```", (ROOT / "docs/waivers.md").read_text(), re.DOTALL)[1]
     )
     assert [(terms.covers, len(terms.evidence or ())) for terms in read_waivers(str(example))] == [
-        ("object", 4),
+        ("object", 5),
         ("namespace", 0),
     ]

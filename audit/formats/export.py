@@ -95,7 +95,9 @@ def export_of(review: Review, read_from: str, now: datetime) -> Export:
         skipped=audit.skipped,
         faults=refusal([kind.name for kind in state.refused]),
         namespaces=lambda: (
-            {name for _, name in state.records[kinds.NAMESPACES]} if state.complete(kinds.NAMESPACES) else None
+            {name for _, name in state.records[kinds.NAMESPACES]}
+            if state.coverage[kinds.NAMESPACES] is Coverage.COLLECTED
+            else None
         ),
         matrix=lambda: (MatrixRow(h.subject, h.standing, [grant.as_json() for grant in h.grants]) for h in holders),
         waivers=lambda: review.waivers_json,

@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from audit.evidence_change import any_node_fact
 from audit.findings import Severity, Violation
 from audit.grants import Capability, Grant, sorted_paths
 from claims.refs import Ref
 
-_NAMESPACE_FACT = re.compile(r"[a-z-]+: namespace ([^*]+)")
+_NAMESPACE_FACT = re.compile(r"[a-z-]+: (?:any node for \S+ in )?namespace ([^*]+)")
 
 
 def grant_facts(grant: Grant) -> Iterator[str]:
@@ -37,5 +38,8 @@ def violation_by(
     severity: Severity | None = None,
 ) -> Violation:
     evidence = [fact for grant in grants for fact in grant_facts(grant)]
+    if {"own", "any"} <= {grant.nodes for grant in grants}:
+        # "any node" alone would not show one of the own-node grants widening.
+        evidence += [any_node_fact(str(grant.driver), grant.namespace) for grant in grants if grant.nodes == "any"]
     paths = sorted_paths({path for grant in grants for path in grant.paths})
     return Violation(grants[0].subject, message, evidence, list(related), paths, remedy, severity)

@@ -24,7 +24,9 @@ _FIRST_ITEM = r"(?:\A|\n%s:[ \t]*)(?:\n[ \t]*(?:#.*)?)*?(\n *-)\s"
 _RENDER_FIRST = "this looks like a template; render it first, as in `helm template CHART | claimwatch scan -`"
 
 
-def documents(text: str, file: str, items_key: str = "items") -> Iterator[tuple[Any, Location, list[int]]]:
+def documents(
+    text: str, file: str, items_key: str = "items", *, unique_keys: bool = False
+) -> Iterator[tuple[Any, Location, list[int]]]:
     """Each document that is not empty, where it starts, and the lines of its items if it is a list."""
     line = 0
     # Every piece but the first begins with the rest of its separator's line.
@@ -36,7 +38,7 @@ def documents(text: str, file: str, items_key: str = "items") -> Iterator[tuple[
             continue
         chart = _CHART.search(preamble)
         location = Location(file, start, chart[1] if chart else "")
-        if (document := _load(body, location)) is not None:
+        if (document := _load(body, location, unique_keys)) is not None:
             yield document, location, _item_lines(body, start - 1, items_key)
 
 
@@ -51,7 +53,7 @@ def _item_lines(body: str, line: int, items_key: str) -> list[int]:
     return lines
 
 
-def _load(body: str, location: Location) -> Any:
+def _load(body: str, location: Location, unique_keys: bool) -> Any:
     """`body` starts with one added line break, so that its line 2 is the document's first."""
 
     def refuse(line: int, cause: str) -> InputError:
@@ -67,7 +69,7 @@ def _load(body: str, location: Location) -> Any:
         second = min(body.rfind(f"\n{key}:") for key in ("kind", "apiVersion"))
         raise refuse(body.count("\n", 0, second) + 2, "another object starts here; put a line of --- before it")
     try:
-        document = _parse(body)
+        document = _parse(body, unique_keys)
         return _resolve(document) if "<<" in body or "{{" in body else document
     except _Unrendered:
         template = re.search(r"[:-]\s+\{\{", body)
@@ -80,9 +82,9 @@ def _load(body: str, location: Location) -> Any:
         raise refuse(line, _RENDER_FIRST if "{{" in nearby else f"not valid YAML: {cause}") from None
 
 
-def _parse(body: str) -> Any:
+def _parse(body: str, unique_keys: bool) -> Any:
     try:
-        return _parse_strictly(body)
+        return _parse_strictly(body, unique_keys)
     except yaml_rs.YAMLDecodeError as error:
         if len(body) > _MAX_HANDWRITTEN:
             raise
@@ -94,7 +96,7 @@ def _parse(body: str) -> Any:
             tidied = yaml.emit(_shallow(yaml.parse(body, yaml.CSafeLoader), error), Dumper=yaml.CSafeDumper)
         except yaml.YAMLError:
             raise error from None
-        return _parse_strictly(tidied)
+        return _parse_strictly(tidied, unique_keys)
 
 
 def _shallow(events: Iterator[Any], refusal: Exception) -> Iterator[Any]:
@@ -108,11 +110,12 @@ def _shallow(events: Iterator[Any], refusal: Exception) -> Iterator[Any]:
         yield event
 
 
-def _parse_strictly(body: str) -> Any:
+def _parse_strictly(body: str, unique_keys: bool) -> Any:
+    policies = yaml_rs.DuplicateKeyPolicy
     return yaml_rs.loads(
         body,
         parse_datetime=False,
-        duplicate_key_policy=yaml_rs.DuplicateKeyPolicy.LastWins,
+        duplicate_key_policy=policies.Error if unique_keys else policies.LastWins,
         alias_limits=yaml_rs.AliasLimits(max_total_replayed_events=MAX_ALIAS_NODES),
     )
 

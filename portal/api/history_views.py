@@ -32,11 +32,14 @@ class FindingExport(Download):
         if not (form := FORMATS.get(request.query_params.get("as", ""))):
             raise ValidationError({"as": [f"Give one of {', '.join(FORMATS)}."]})
         at, clusters = self.asked("at"), self.asked_clusters()
-        rows = self.filter_queryset(finding_queries.findings(self.user, at))
+        asked = request.query_params.copy()
+        if form.suffix == "html":
+            asked.setdefault("status", "unresolved")  # the report counts what is waived
+        rows = FindingFilter(asked, finding_queries.findings(self.user, at)).qs
         limits = [
             f"{name} {', '.join(values)}"
             for name in FindingFilter.base_filters
-            if name not in ("cluster", "at") and any(values := request.query_params.getlist(name))
+            if name not in ("cluster", "at") and any(values := asked.getlist(name))
         ]
         export = export_of(self.user, clusters, rows, at, [limit for limit in limits if limit != "status unresolved"])
         name = "-".join(

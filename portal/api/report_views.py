@@ -98,7 +98,8 @@ class Schedules(_Managed):
     @extend_schema(request=None, responses={202: Delivery})
     def send(self, request: Request, id: int) -> Response:
         """Send it now, whether or not anything has changed."""
-        return Response(Delivery(schedules.send_now(self.row())).data, status=202)
+        schedules.require_auditor(self.user, schedule := self.row())
+        return Response(Delivery(schedules.send_now(schedule)).data, status=202)
 
 
 class Webhooks(_Managed):

@@ -7,11 +7,11 @@ from contextlib import contextmanager, suppress
 from claims.errors import InputError
 
 
-def port_of_last_up() -> int | None:
+def _port_of_last_up() -> int | None:
     """For links, where no base URL is set."""
     from portal.data_folder import remembered_port
 
-    with suppress(OSError):  # `database` explains a folder that cannot be used
+    with suppress(OSError):  # `start_django` explains a folder that cannot be used
         return None if os.environ.get("CLAIMWATCH_BASE_URL") else remembered_port()
     return None
 
@@ -31,7 +31,7 @@ def start_django(port: int | None = None) -> None:
 @contextmanager
 def database(*, migrate: bool = False, port: int | None = None) -> Iterator[None]:
     """SQLite is migrated on the spot. A shared database is migrated only when someone says so."""
-    start_django(port)
+    start_django(port or _port_of_last_up())
     from django.db import DatabaseError, connection
 
     try:

@@ -4,7 +4,7 @@ import click
 
 from claims.errors import InputError
 from portal.cli import console, options
-from portal.cli.database import database, port_of_last_up
+from portal.cli.database import database
 
 _USERNAME = options.Pattern("user", r"[\w.@+-]{1,150}", "letters, digits and . @ + - _")
 _token_name = click.argument(
@@ -147,7 +147,7 @@ def sign_in(username: str | None, port: int | None) -> None:
     \b
     claimwatch sign-in --user vision-team
     """
-    with database(port=port or port_of_last_up()):
+    with database(port=port):
         from portal.accounts import find_user, new_sign_in_link
 
         click.echo(new_sign_in_link(find_user(username)))

@@ -6,7 +6,7 @@ from audit.findings import SEVERITIES, Severity
 from audit.wording import listing
 from claims.errors import InputError
 from portal.cli import console, options
-from portal.cli.database import database, port_of_last_up
+from portal.cli.database import database
 
 
 @click.group("report")
@@ -30,7 +30,7 @@ def send(
     \b
     claimwatch report send prod --to security@example.com platform@example.com
     """
-    with database(port=port_of_last_up()):
+    with database():
         from django.conf import settings
 
         from claims.visibility import UNRESTRICTED
@@ -42,7 +42,7 @@ def send(
             recipients = mail.checked_addresses(mail.split_addresses(" , ".join(first + more)))
         except ValueError as error:
             raise InputError(f"--to: {error}") from None
-        order = Order(slug, UNRESTRICTED, [find_cluster(slug).slug], namespaces, Severity(min_severity))
+        order = Order("Report", UNRESTRICTED, [find_cluster(slug).slug], namespaces, Severity(min_severity))
         delivery = deliveries.send_once(order, recipients)
         if delivery.error:
             raise InputError(f"the report reached only some: {delivery.error}")

@@ -47,12 +47,20 @@ class ScheduleInput(Input):
     def validate(self, given: dict[str, Any]) -> dict[str, Any]:
         if not self.instance and ReportSchedule.objects.filter(owner=self.user).count() >= MOST_SCHEDULES_EACH:
             raise s.ValidationError({"name": [f"One user may have at most {MOST_SCHEDULES_EACH} schedules."]})
+        if self.instance and "clusters" not in given:
+            schedules.require_auditor(self.user, self.instance)
         if "namespaces" in given:
             # The report will be written with its owner's scope, which may be wider than this token's.
             limit, wanted = self.user.token_limit.namespaces, set(given["namespaces"])
             if limit and not limit.issuperset(wanted):
                 raise PermissionDenied(f"This token does not reach the namespace {min(wanted - limit)}.")
             given["namespaces"] = sorted(wanted or limit or ())
+            ids = Cluster.objects.filter(
+                slug__in=given.get("clusters") or getattr(self.instance, "clusters", ())
+            ).values_list("pk", flat=True)
+            for name in wanted:
+                if not any(self.user.scope.writing.sees_namespace(cluster_id, name) for cluster_id in ids):
+                    raise s.ValidationError({"namespaces": [f"You are no auditor of {name!r} in these clusters."]})
         return given
 
     def create(self, given: dict[str, Any]) -> ReportSchedule:

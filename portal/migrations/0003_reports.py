@@ -99,8 +99,8 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "done_with",
-                    models.JSONField(
-                        default=list, help_text="recipients who have it, or whom the server refuses for good"
+                    claims.fields.AnyJSONField(
+                        default=dict, help_text="recipients who have it, or with why the server refuses them for good"
                     ),
                 ),
                 (

@@ -6,7 +6,7 @@ from django.db import models
 from django.db.models import Q
 from django.utils import timezone
 
-from claims.fields import AnyTextField
+from claims.fields import AnyJSONField, AnyTextField
 from portal.models.people import User
 
 
@@ -78,7 +78,9 @@ class Delivery(models.Model):
     subject = AnyTextField(blank=True)
     payload = models.TextField(blank=True, help_text="of a webhook, as it is signed")
     asked_for = models.BooleanField(default=False, help_text="by a person, so it goes whether or not anything changed")
-    done_with = models.JSONField(default=list, help_text="recipients who have it, or whom the server refuses for good")
+    done_with = AnyJSONField(
+        default=dict, help_text="recipients who have it, or with why the server refuses them for good"
+    )
     series = models.CharField(max_length=64, blank=True, help_text="reports that follow on from each other")
     reached = models.JSONField(null=True, help_text="for each cluster's id, how far the report went")
 

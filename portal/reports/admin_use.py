@@ -16,7 +16,10 @@ def admin_access(brief: Brief) -> Section:
     new = Q(start__gt=last.written_at) if last.last_holding is None else Q(pk__gt=last.last_holding)
     lasting = Q(end=None) | Q(end__gt=last.written_at)
     used = held.filter(new | lasting, pk__lte=newest)
-    exposures = queries.exposures(reader, cluster).filter(lasting | Q(claim_key__in=used.values("claim_key")))
+    exposures = queries.exposures(reader, cluster)
+    brief.reached.last_exposure = exposures.aggregate(last=Max("pk"))["last"] or last.last_exposure or 0
+    newly_exposed = Q(start__gt=last.written_at) if last.last_exposure is None else Q(pk__gt=last.last_exposure)
+    exposures = exposures.filter(newly_exposed | lasting | Q(claim_key__in=used.values("claim_key")))
     claims = queries.claims(reader, cluster).filter(key__in=used.values("claim_key")).order_by("-since", "pk")
     items = [_item(brief, claim, used, exposures) for claim in claims[:MOST_ITEMS]]
     # A team is told that its devices were reached, and not by whom.
@@ -25,7 +28,7 @@ def admin_access(brief: Brief) -> Section:
         items.insert(
             0, Item(f"{count(others, 'admin claim')} of other namespaces", "Your claims held the same devices.", link)
         )
-    is_new = held.filter(new).exists() or unnamed.filter(start__gt=last.written_at).exists()
+    is_new = held.filter(new).exists() or unnamed.filter(newly_exposed).exists()
     return Section("Admin access used", "admin claim(s)", claims.count() + bool(others), items, link, is_new)
 
 

@@ -1,5 +1,6 @@
 """What a report says: what changed since the last one, what is open, and what could not be seen."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +18,7 @@ from claims.models import Cluster, Scan
 from claims.sightings import Event
 from claims.visibility import Audience, Reach, Reader
 from portal import finding_queries, queries, timeline_queries
-from portal.exports import export_of, faults_of
+from portal.exports import export_of, faults_of, namespaces_of
 from portal.reports import news
 from portal.reports.admin_use import admin_access
 from portal.reports.sections import MOST_ITEMS, Brief, Reached, Section
@@ -75,13 +76,21 @@ class Report:
         return Part(
             brief=brief,
             is_first=not last,
-            faults=faults_of(self._reader, cluster, IMPORTS_LAST),
+            faults=[*faults_of(self._reader, cluster, IMPORTS_LAST), *self._unknown_namespaces(cluster)],
             news=[section for section in sections if section.total],
             open=Section("Open findings", "open", sum(tally.values()), items, brief.link("findings")),
             severities={severity.value: tally[severity] for severity in reversed(Severity) if severity in tally},
             waived=rows.waived().count(),
             unseen=list(_unseen(brief)),
         )
+
+    def _unknown_namespaces(self, cluster: Cluster) -> list[str]:
+        """A slip in a name would otherwise be all clear for ever. Over several clusters, some may well lack one."""
+        existing = namespaces_of(self._reader, cluster) if self.order.namespaces else None
+        unknown = [] if existing is None else [name for name in self.order.namespaces if name not in existing]
+        if not unknown or (len(self.order.clusters) > 1 and len(unknown) < len(self.order.namespaces)):
+            return []
+        return [f"It has no namespace called {listing(unknown)}."]
 
     def _findings(self) -> Any:
         return finding_queries.findings(self._reader).filter(severity_rank__gte=self.order.lowest.rank)
@@ -107,14 +116,20 @@ class Report:
     @property
     def headline(self) -> str:
         if blind := self.blind_to:
-            return f"{listing(blind, 3)} could not be seen: stale, unreachable or incomplete"
+            causes = [fault for part in self.parts for fault in part.faults]
+            cause = (
+                re.split(r": |\.$", causes[0])[0][:80]
+                if len(blind) == 1 and causes
+                else "Stale, unreachable or incomplete"
+            )
+            return f"{listing(blind, 3)} could not be seen. {cause}"
         totals: Counter[str] = Counter()
         for section in (section for part in self.parts for section in part.news if section.is_new):
             totals[section.in_brief] += section.total
         changed = [f"{number:,} {what.replace('(s)', 's' * (number != 1))}" for what, number in totals.items()]
         whole = all(scan.complete for part in self.parts if (scan := part.brief.cluster.last_scan))
         still_open = count(self.open, "open finding") + ("" if whole else " in what was imported")
-        return f"{', '.join(changed[:4]) or 'Nothing changed'}; {still_open}"
+        return f"{', '.join(changed) or 'Nothing changed'}; {still_open}"
 
     @property
     def limits(self) -> str:

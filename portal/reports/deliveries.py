@@ -82,7 +82,7 @@ def _send_scheduled(delivery: Delivery, schedule: ReportSchedule) -> None:
     """It is written anew for each attempt: fresh, and with what its owner may see by then."""
     report = Report(order_of(schedule), last_reached(schedule.series, delivery))
     quiet = schedule.only_if_changed and not report.has_news and not delivery.sent_at
-    if not report.parts or not schedule.owner.scope.writing.reaches:
+    if not report.parts:
         delivery.status = Delivery.Status.FAILED
         delivery.error = f"{schedule.owner} may no longer report on any of its clusters, or they have been removed"
     elif not delivery.asked_for and (quiet or not schedule.enabled):
@@ -101,8 +101,9 @@ def _send(delivery: Delivery, report: Report, recipients: Sequence[str]) -> None
         delivery.sent_at, delivery.reached = timezone.now(), report.reached
     # A refusal in the 400s is for now, as in greylisting.
     to_retry = [address for address, (code, _) in refused.items() if code < 500]
-    delivery.done_with += [address for address in waiting if address not in to_retry]
-    delivery.error = mail.refusals_in_words(refused)
+    causes = mail.refusals_in_words(refused)
+    delivery.done_with |= {address: causes.get(address, "") for address in waiting if address not in to_retry}
+    delivery.error = "; ".join(filter(None, (delivery.done_with | causes).values()))
     if not to_retry:
         delivery.status = Delivery.Status.SENT if delivery.sent_at else Delivery.Status.FAILED
 

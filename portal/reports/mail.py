@@ -138,5 +138,5 @@ def _words(answer: bytes | str) -> str:
     return (answer.decode(errors="replace") if isinstance(answer, bytes) else answer)[:200]
 
 
-def refusals_in_words(refused: Refusals) -> str:
-    return "; ".join(f"the mail server refused {address}: {code} {words}" for address, (code, words) in refused.items())
+def refusals_in_words(refused: Refusals) -> dict[str, str]:
+    return {who: f"the mail server refused {who}: {code} {words}" for who, (code, words) in refused.items()}

@@ -15,7 +15,7 @@ from audit.waivers import WaiverStatus
 from audit.wording import listing
 from claims.history import batches
 from claims.refs import Ref
-from portal import finding_queries
+from portal import finding_queries, queries
 from portal.changes import Change, Kind, changes, known_since
 from portal.reports.sections import MOST_ITEMS, Brief, Item, Section
 
@@ -35,7 +35,10 @@ _FOLLOW_THE_LABEL = (Capability.ADMIN_ACCESS, Capability.ADMIN_USE)
 def findings_and_grants(brief: Brief) -> Iterator[Section]:
     since, scan = brief.last.changes_until, brief.cluster.last_scan
     found = changes(brief.reader, brief.cluster, since, None, brief.lowest)
-    brief.reached.changes_until = max(since, *(change.time for change in found[-1:]), scan.taken_at if scan else since)
+    # No later scan is dated before this one, even if it is published while the report is being written.
+    brief.reached.changes_until = until = max(since, scan.taken_at) if scan else since
+    brief.reached.told = {change.key for change in found if change.time > until}
+    found = [change for change in found if change.key not in brief.last.told]
     link = f"{brief.link('changes')}?since={since:%Y-%m-%dT%H:%M:%S}"
     for kind, titles in _OF_FINDINGS.items():
         ids = sorted({change.row for change in found if change.kind is kind})
@@ -63,10 +66,23 @@ def _by_subject(brief: Brief, of_grants: list[Change]) -> dict[Ref, dict[str, No
         rows = Grant.objects.visible_to(brief.reader).filter(pk__in=some).defer("via").order_by("pk")
         holders = Holder.objects.visible_to(brief.reader).filter(cluster=brief.cluster, standing__in=FOLDED)
         folded = set(holders.as_of().filter(key__in=rows.values("subject_key")).values_list("key", flat=True))
+        held = defaultdict(list)
+        if of_grants[0].kind is Kind.LOST:
+            for grant in queries.grants(brief.reader, brief.cluster).filter(subject_key__in=rows.values("subject_key")):
+                held[grant.subject_key, grant.capability].append(grant)
         for grant in rows:
+            if any(
+                _includes(wider, grant) for wider in held[grant.subject_key, grant.capability] if wider.key != grant.key
+            ):
+                continue  # it gave way to a wider one, which is no loss
             if grant.subject_key not in folded or grant.capability not in _FOLLOW_THE_LABEL:
                 rights[grant.subject][_in_words(grant, verbs[grant.pk])] = None
     return rights
+
+
+def _includes(wider: Grant, grant: Grant) -> bool:
+    reaches = wider.driver in ("*", grant.driver) and wider.namespace in ("*", grant.namespace)
+    return reaches and wider.nodes in ("any", grant.nodes) and not wider.names and set(wider.verbs) >= set(grant.verbs)
 
 
 def _in_words(grant: Grant, verbs: Sequence[str]) -> str:

@@ -2,12 +2,14 @@
 
 from datetime import datetime, timedelta
 
+from django.core.exceptions import PermissionDenied
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 
 from audit.findings import Severity
 from claims.models import Cluster
+from claims.visibility import Audience
 from portal.models import Delivery, ReportSchedule, User
 from portal.reports.content import Order
 from portal.reports.cron import next_runs
@@ -34,12 +36,19 @@ def visible_schedules(user: User) -> QuerySet[ReportSchedule]:
     return rows.filter(pk__in=within)
 
 
+def require_auditor(user: User, schedule: ReportSchedule) -> None:
+    """To change or send it: of each of its clusters that still exists."""
+    clusters, writing = Cluster.objects.filter(slug__in=schedule.clusters), user.scope.writing
+    if not (writing.reaches and all(writing.sees_cluster(cluster.pk) for cluster in clusters)):
+        raise PermissionDenied("This needs the auditor role in each of the schedule's clusters.")
+
+
 def next_run(schedule: ReportSchedule, after: datetime) -> datetime | None:
     return next(iter(next_runs(schedule.cron, schedule.timezone, after, 1)), None) if schedule.enabled else None
 
 
 def order_of(schedule: ReportSchedule) -> Order:
-    about = schedule.name, schedule.owner, schedule.clusters, schedule.namespaces
+    about = schedule.name, Audience(schedule.owner.scope.writing), schedule.clusters, schedule.namespaces
     return Order(*about, Severity(schedule.min_severity), next_run(schedule, timezone.now()))
 
 

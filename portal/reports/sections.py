@@ -21,7 +21,10 @@ class Reached(msgspec.Struct):
 
     written_at: datetime
     changes_until: datetime  # a scan's own time, which may lie well before its publication
-    last_holding: int | None = None  # an audit log may bring in what happened long ago
+    told: set[tuple[str, int]] = set()  # changes dated after that, as from an audit log, that it already had
+    # By id, because an audit log may bring in what happened long ago.
+    last_exposure: int | None = None
+    last_holding: int | None = None
     live_waivers: list[int] = []
     ending_waivers: list[int] = []
 

@@ -15,7 +15,7 @@ _PAGE_SIZE = 30
 def change_list(visit: Visit) -> HttpResponse:
     user, cluster = visit.user, visit.cluster
     known_since = changes.known_since(user, cluster)
-    period = period_of(visit, first=known_since)
+    period = period_of(visit, first=known_since, until_now=True)
     found = changes.changes(user, cluster, period.since, period.until)
     # Nobody gained a grant by the first scan; it only found them.
     found = [change for change in found if not (change.of_grant and change.time == known_since)]

@@ -48,11 +48,11 @@ class Period:
         return sum((min(end, self.until) - max(start, self.since) for start, end in self.gaps), timedelta())
 
 
-def period_of(visit: Visit, first: datetime | None = None) -> Period:
+def period_of(visit: Visit, first: datetime | None = None, *, until_now: bool = False) -> Period:
     """`first` is when the page's data begins, if that is not when the timeline does."""
     watch, preset, error = queries.watch_of(visit.cluster), visit.param("range"), ""
     # Nothing is known of an imported cluster after its last import.
-    until = timezone.now() if visit.cluster.is_live else queries.known_until(visit.cluster)
+    until = timezone.now() if visit.cluster.is_live or until_now else queries.known_until(visit.cluster)
     if preset not in RANGES:
         # A new installation has minutes of record, which two weeks would squeeze into a line.
         first = (
@@ -70,8 +70,6 @@ def period_of(visit: Visit, first: datetime | None = None) -> Period:
         try:
             end = parse_time(visit.param("until")) if visit.param("until") else until
             start = parse_time(visit.param("since")) if visit.param("since") else end - RANGES[preset]
-            if start >= end and not visit.param("until"):
-                end = timezone.now()
             if start >= end:
                 raise ValueError("the start must come before the end")
             since, until, preset = start, end, ""

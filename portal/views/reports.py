@@ -134,7 +134,8 @@ def preview(visit: Visit, id: int) -> HttpResponse:
 @require_POST
 @cluster_page("reports", needs_scan=False)
 def send_now(visit: Visit, id: int) -> HttpResponse:
-    schedules.send_now(_schedule(visit, id))
+    schedules.require_auditor(visit.user, schedule := _schedule(visit, id))
+    schedules.send_now(schedule)
     return redirect("schedule", visit.cluster.slug, id)
 
 

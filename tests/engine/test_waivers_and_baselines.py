@@ -138,6 +138,10 @@ def test_a_bad_waiver_is_named_with_its_line(judge, entry, cause):
     ("files", "cause"),
     [
         ({"waivers": "waivers: [{"}, "not valid YAML"),
+        (
+            {"waivers": "waivers:\n- expires_at: 2020-01-01\n  expires_at: 2030-01-01"},
+            "waivers.yaml:3: not valid YAML: duplicate",
+        ),
         ({"waivers": "kind: Pod"}, "not a waiver file"),
         ({"waivers": "format: 2\nwaivers: []"}, "have format 2"),
         ({"baseline": {"grants": []}}, "baseline.json: not the output of `claimwatch scan --format json`"),
@@ -146,3 +150,13 @@ def test_a_bad_waiver_is_named_with_its_line(judge, entry, cause):
 def test_another_file_is_refused(judge, files, cause):
     result = judge(ACCEPTED, **files)
     assert (result.exit_code, result.stdout, cause in result.stderr) == (2, "", True), result.stderr
+
+
+def test_an_own_node_grant_that_widens_is_seen_beside_an_any_node_grant(judge):
+    sandbox = m.granted("sandbox", m.account(), m.STATUS, m.any_node(), namespace="sandbox")
+    mixed = [*m.plugin(m.STATUS, m.own_node()), *sandbox]
+    for objects, is_wider in ((mixed, 0), (sandbox, 0), (m.plugin(m.STATUS, m.any_node()), 1)):
+        assert judge(objects, waivers=[waiver_of(mixed)]).exit_code == is_wider
+    earlier = scan(mixed)
+    earlier["findings"][0]["evidence"].remove("device-status: any node for * in namespace sandbox")
+    assert judge(mixed, baseline=earlier).exit_code == 0

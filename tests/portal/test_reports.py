@@ -17,7 +17,7 @@ from portal.snapshots import import_state
 from tests.portal.clients import member, post, signed_in, with_token
 from tests.portal.fixtures import import_events
 from tests.support import manifests as m
-from tests.support.audit_events import event
+from tests.support.audit_events import REFUSED, event
 from tests.support.commands import state_of
 from tests.support.services import MailServer
 from tests.support.web import certificate
@@ -168,6 +168,7 @@ def test_a_refused_recipient_holds_up_nobody_else(clock, server, inbox):
     clock(seconds=6)
     assert [message.delivered_to for message in inbox] == [["one@example.com"], ["grey@example.com"]]
     assert ("Findings opened: 1" in text(inbox[1]), Delivery.objects.get().status) == (True, "sent")
+    assert "typo@example.com: 550" in Delivery.objects.get().error
 
 
 def test_a_password_goes_only_over_verified_tls(clock, settings, tmp_path, monkeypatch):
@@ -282,3 +283,76 @@ def test_the_form_takes_addresses_as_a_mail_program_copies_them_and_keeps_them_o
         "5 0 * * 0",
         "Europe/Paris",
     )
+
+
+def test_what_arrives_late_is_in_the_next_report_and_only_there(clock, inbox):
+    job, peek = (
+        m.allocated(m.meta(m.claim("job", "a"), uid="job")),
+        m.allocated(m.meta(m.claim("peek", "ops", admin=True), uid="peek")),
+    )
+    start = timezone.now() - timedelta(hours=5)
+    import_state("prod", state_of([m.namespace("a"), m.node("node-1"), m.resource_slice("s"), job]), start)
+    import_events(
+        [
+            event(
+                "create",
+                m.claim("no", "a", admin=True),
+                user="system:serviceaccount:a:x",
+                at=start,
+                responseStatus=REFUSED,
+            )
+        ]
+    )
+    schedule(namespaces=["a"])
+    clock(hours=1)
+    import_events(
+        [event(verb, peek, at=start + timedelta(minutes=minutes)) for verb, minutes in (("create", 1), ("delete", 2))]
+    )
+    objects = [
+        m.namespace("a"),
+        m.node("node-1"),
+        m.resource_slice("s"),
+        job,
+        *m.granted("late", m.account("late", "a"), m.STATUS),
+    ]
+    import_state("prod", state_of(objects), start + timedelta(hours=1))
+    clock(hours=1)
+    clock(hours=1)
+    assert [message["Subject"].split(": ")[1].split(";")[0] for message in inbox] == [
+        "1 finding opened",
+        "1 finding opened, 1 subject gained access, 1 admin claim",
+        "Nothing changed",
+    ]
+
+
+def test_a_grant_that_widens_is_no_loss_and_pruning_keeps_the_place(clock, inbox, settings):
+    scanned(m.plugin(m.STATUS, m.own_node(m.GPU)))
+    schedule(cron="0 0 1 1 *")
+    clock(days=366)
+    scanned(m.plugin(m.STATUS, m.any_node(m.GPU)))
+    clock(days=366)
+    settings.KEEP_AUDIT = timedelta()
+    clock(days=1)
+    jobs.prune(Cluster.objects.get().pk)
+    assert ("gained grants: 1" in text(inbox[1]), "lost grants" in text(inbox[1])) == (True, False)
+    assert Delivery.objects.get().message_id == inbox[-1]["Message-ID"]
+
+
+def test_a_misspelt_namespace_is_no_all_clear(clock, inbox):
+    scanned([m.namespace("team-a")])
+    schedule(namespaces=["tema-a"])
+    clock(hours=1)
+    assert "It has no namespace called tema-a" in inbox[0]["Subject"]
+
+
+def test_an_auditor_who_becomes_a_viewer_of_a_cluster_mails_it_no_more(clock, inbox):
+    scanned(NOTHING)
+    import_state("dev", state_of(NOTHING))
+    owner = member("demoted", "auditor", "prod")
+    route = f"report-schedules/{schedule(signed_in(owner)).json()['id']}/"
+    owner.memberships.update(role="viewer")
+    client = signed_in(member("demoted", "auditor", "dev"))
+    assert post(client, route, {"recipients": ["out@example.com"]}, "patch").status_code == 403
+    assert post(client, f"{route}send/", {}).status_code == 403
+    clock(hours=1)
+    assert (inbox, Delivery.objects.get().status) == ([], "failed")

@@ -32,6 +32,7 @@ def test_a_waived_finding_is_not_open_anywhere_until_the_waiver_is_revoked(snaps
     snapshot(OWN_NODE)
     made = waive()
     assert (made.status_code, made.json()["status"], made.json()["author"]) == (201, "active", "admin")
+    assert waive().json()["id"] == made.json()["id"]
     assert (get("findings/")["results"], sum(get("clusters/prod/")["open_findings"].values())) == ([], 0)
     assert get("findings/?status=waived")["results"][0]["waiver"]["reason"] == TERMS["reason"]
     assert "claimwatch_open_findings{" not in signed_in().get("/metrics").text
