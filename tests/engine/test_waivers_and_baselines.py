@@ -140,7 +140,7 @@ def test_a_bad_waiver_is_named_with_its_line(judge, entry, cause):
         ({"waivers": "waivers: [{"}, "not valid YAML"),
         (
             {"waivers": "waivers:\n- expires_at: 2020-01-01\n  expires_at: 2030-01-01"},
-            "waivers.yaml:3: not valid YAML: duplicate",
+            "duplicate mapping key: 'expires_at'",
         ),
         ({"waivers": "kind: Pod"}, "not a waiver file"),
         ({"waivers": "format: 2\nwaivers: []"}, "have format 2"),

@@ -85,7 +85,10 @@ def test_pages_look_back_and_say_so(four_days):
         assert "plugin" not in client.get(f"/clusters/prod/{page}/").text
         assert "had not been scanned by then" in client.get(f"/clusters/prod/{page}/?at=2020-01-01").text
         assert client.get(f"/clusters/prod/{page}/?at=then").status_code == 400
-    assert "1 finding opened and 1 resolved; 2 grants gained and 1 lost" in client.get("/clusters/prod/changes/").text
+    assert (
+        "1 finding opened and 1 resolved; 2 grants gained and 1 lost"
+        in client.get("/clusters/prod/changes/?since=2026-01-01").text
+    )
 
 
 def used(name, namespace, device, admin=False):
