@@ -29,7 +29,7 @@ class Strip:
 @lru_cache(maxsize=64)  # the nodes of a profile are alike
 def pool_strip(cpus: tuple[tuple[str, str | None], ...], online: int) -> Strip:
     pools = {name: CpuSet.parse(cpuset) for name, cpuset in cpus if cpuset}
-    total = max([online + len(pools.get("offlined", ())), 1, *(pool.bits.bit_length() for pool in pools.values())])
+    total = max([online, 1, *(pool.bits.bit_length() for pool in pools.values())])
     columns = min(total, _CPUS_IN_A_ROW * math.ceil(total / _CPUS_IN_A_ROW / _MOST_ROWS))
     online_in_pools = len(CpuSet(reduce(or_, (pool.bits for name, pool in pools.items() if name != "offlined"), 0)))
     layers = {"unassigned": CpuSet((1 << total) - 1), **pools}

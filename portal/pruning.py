@@ -11,6 +11,7 @@ from audit.retention import prune
 from claims.models import Cluster
 from portal.models import Delivery
 from portal.snapshots import between_scans
+from portal.statistics import renew_statistics
 from portal.timeline_queries import known_until
 
 PRUNE_EVERY = timedelta(days=1)
@@ -28,4 +29,5 @@ def prune_cluster(cluster: Cluster) -> Counter[str]:
     # The next report goes on from the last that was sent.
     last_sent = Delivery.objects.exclude(sent_at=None).values("series").annotate(last=Max("pk")).values("last")
     old.exclude(pk__in=last_sent).delete()
+    renew_statistics()
     return removed

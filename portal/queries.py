@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Exists, Q
+from django.db.models import Q
 from django.shortcuts import get_object_or_404
 
 from audit.grants import Capability
 from audit.matrix import FOLDED
-from audit.models import OF_OUTER_HOLDER, Grant, GrantQuerySet, Holder, HolderQuerySet
+from audit.models import Grant, GrantQuerySet, Holder, HolderQuerySet
 from audit.selection import parse_subject
 from claims.models import Cluster, ClusterQuerySet, Scan, ScanQuerySet
 from claims.refs import Ref
@@ -106,7 +106,7 @@ def holders(user: Reader, cluster: Cluster, at: datetime | None = None) -> Holde
 def holders_of(user: Reader, cluster: Cluster, wanted: Q, at: datetime | None = None) -> HolderQuerySet:
     """The subjects that hold a grant which matches."""
     rows = Holder.objects.visible_to(user).filter(cluster=cluster).as_of(at)
-    return rows.filter(Exists(grants(user, cluster, at).filter(wanted, **OF_OUTER_HOLDER)))
+    return rows.filter(key__in=grants(user, cluster, at).filter(wanted).values("subject_key"))
 
 
 def unfolded(rows: HolderQuerySet) -> HolderQuerySet:

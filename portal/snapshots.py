@@ -4,28 +4,26 @@ import time
 from contextlib import AbstractContextManager
 from datetime import datetime, timedelta
 
-from django.apps import apps
-from django.db import connection, transaction
+from django.db import transaction
 from django.utils import timezone
 
 from audit.engine import Audit, run_audit
-from audit.models import Finding
 from audit.record import publish
 from audit.record_metrics import MetricUpdate
 from audit.stored_history import stored_history
 from claims import kinds
 from claims.errors import InputError
 from claims.history import check_succession
-from claims.models import Cluster, Derived, Scan, Versioned
+from claims.models import Cluster, Scan
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState
 from portal.leases import Held, LeaseBusy, holding
 from portal.metric_sources import read_sources
 from portal.registry import cluster_for_import
 from portal.reports.webhooks import announce
+from portal.statistics import changed_much, renew_statistics
 
 _WAIT_FOR_RUNNING_SCAN = 900
-_MANY_ROWS = 1000
 _CLOCK_SKEW = timedelta(minutes=5)
 
 
@@ -101,18 +99,9 @@ def _publish(
         check_succession(cluster, audit.state)
         scan, outcome = publish(cluster, audit, metrics, source, time.monotonic() - clock)
         announce(cluster, outcome.opened + outcome.widened)
-    if connection.vendor == "postgresql" and scan.versions_written > max(
-        _MANY_ROWS, sum(scan.object_counts.values()) / 5
-    ):
-        _renew_statistics()
+    if changed_much(scan):
+        renew_statistics()
     return scan
-
-
-def _renew_statistics() -> None:
-    """Until autovacuum comes by, Postgres plans as if the new rows were not there, and a page can take a minute."""
-    tables = [model._meta.db_table for model in apps.get_models() if issubclass(model, (Versioned, Derived, Finding))]
-    with connection.cursor() as cursor:
-        cursor.execute(f"ANALYZE (SKIP_LOCKED) {', '.join(map(connection.ops.quote_name, tables))}")
 
 
 @transaction.atomic

@@ -1,5 +1,4 @@
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any, cast
 
 from django.http import StreamingHttpResponse
@@ -88,9 +87,12 @@ class Download(Route):
 
 def _in_chunks(pieces: Iterable[str]) -> Iterator[str]:
     """A server makes a system call for each."""
-    remaining = iter(pieces)
-    while some := list(islice(remaining, 200)):
-        yield "".join(some)
+    chunk = ""
+    for piece in pieces:
+        if len(chunk := chunk + piece) >= 2**15:
+            yield chunk
+            chunk = ""
+    yield chunk
 
 
 class Clusters(Route):

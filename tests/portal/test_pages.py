@@ -1,16 +1,21 @@
+import json
 import re
 from datetime import timedelta
 from html import unescape
 
 import pytest
 from django.db import connection
+from django.db.models import Q
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from audit.models import Finding, Holder
 from audit.rules import RULES
 from claims.models import Cluster, Scan
+from portal import queries
+from portal.accounts import find_user
 from portal.demo import load_demo
+from portal.statistics import renew_statistics
 from tests.portal.clients import member, signed_in
 from tests.support import manifests as m
 
@@ -171,3 +176,25 @@ def test_with_many_drivers_those_that_a_row_names_get_a_column(snapshot):
     snapshot([*classes, *m.plugin(m.STATUS, m.own_node("z.example.com"))])
     assert matrix_row("/clusters/prod/matrix/", "plugin")[-2:] == ["Own node cluster-wide", "None"]
     assert "25 more drivers have no column" in html("/clusters/prod/matrix/")
+
+
+def test_the_work_of_a_page_grows_no_faster_than_the_subjects(snapshot):
+    """In the database's own steps or costs, which do not depend on the machine."""
+
+    def work(subjects):
+        cluster = snapshot(
+            [m.role("w", m.STATUS), m.binding("b", "w", *(m.user(f"u{n}") for n in range(subjects)))]
+        ).cluster
+        rows, steps = (
+            queries.holders_of(find_user(None), cluster, Q(capability="claim-status"), cluster.last_scan.taken_at),
+            [],
+        )
+        if connection.vendor == "postgresql":
+            renew_statistics()
+            return json.loads(rows.explain(format="json"))[0]["Plan"]["Total Cost"]
+        connection.connection.set_progress_handler(lambda: steps.append(1), 100)
+        rows.count()
+        connection.connection.set_progress_handler(None, 0)
+        return len(steps)
+
+    assert 8 * work(100) > work(400)
