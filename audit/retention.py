@@ -33,6 +33,8 @@ _ORDINARY_KINDS = [kind.name for kind in (kinds.CLAIMS, *GENERATED)]
 
 def prune(cluster: Cluster, ordinary_before: datetime, audit_before: datetime) -> Counter[str]:
     """The caller keeps scans out. Each batch commits by itself, and what is left over goes next time."""
+    if not cluster.pruned_before or cluster.pruned_before < audit_before:
+        Cluster.objects.filter(pk=cluster.pk).update(pruned_before=audit_before)
     referred = _referred_to(cluster)
     keys = {ref.key for ref in referred}
     of_admin_access = _of_admin_access(cluster)
@@ -67,9 +69,6 @@ def prune(cluster: Cluster, ordinary_before: datetime, audit_before: datetime) -
     needed = filter(None, (at_the_limit and at_the_limit.pk, cluster.last_scan_id, cluster.last_failure_id))
     delete("scans", old_scans.exclude(pk__in=list(needed)))
     removed["sightings"] = _prune_timeline(cluster, ordinary_before, audit_before, referred)
-    Cluster.objects.filter(Q(pruned_before=None) | Q(pruned_before__lt=audit_before), pk=cluster.pk).update(
-        pruned_before=audit_before
-    )
     return +removed
 
 

@@ -12,14 +12,17 @@ from claims.kinds import Kind
 from claims.models import Cluster, CpuPool, ObjectVersion, SharedCpuPod
 from claims.pod_resources import QOS_CLASSES
 from claims.visibility import Reader
+from portal.queries import is_pruned
 
 
 def pools(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[CpuPool]:
-    return CpuPool.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    rows = CpuPool.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    return rows.none() if is_pruned(cluster, at) else rows
 
 
 def shared_pods(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[SharedCpuPod]:
-    return SharedCpuPod.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    rows = SharedCpuPod.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    return rows.none() if is_pruned(cluster, at) else rows
 
 
 def _objects(user: Reader, cluster: Cluster, kind: Kind, at: datetime | None) -> QuerySet[ObjectVersion]:

@@ -31,7 +31,7 @@ def scans(user: Reader, cluster: Cluster) -> ScanQuerySet:
     return Scan.objects.visible_to(user).filter(cluster=cluster)
 
 
-def _pruned(cluster: Cluster, time: datetime | None) -> bool:
+def is_pruned(cluster: Cluster, time: datetime | None) -> bool:
     """What is left of that time is only what lasted, and would pass for all there was."""
     return bool(time and cluster.pruned_before and time < cluster.pruned_before)
 
@@ -39,7 +39,7 @@ def _pruned(cluster: Cluster, time: datetime | None) -> bool:
 def scan_at(user: Reader, cluster: Cluster, time: datetime | None) -> Scan | None:
     if time is None:
         return cluster.last_scan
-    if _pruned(cluster, time):
+    if is_pruned(cluster, time):
         return None
     published = scans(user, cluster).filter(status=Scan.Status.PUBLISHED, taken_at__lte=time)
     return published.order_by("taken_at", "pk").last()
@@ -90,7 +90,7 @@ def visible_via(user: Reader, cluster_id: int, via: list[dict[str, Any]]) -> lis
 
 def grants(user: Reader, cluster: Cluster, at: datetime | None = None) -> GrantQuerySet:
     rows = Grant.objects.visible_to(user).filter(cluster=cluster).as_of(at)
-    return rows.none() if _pruned(cluster, at) else rows
+    return rows.none() if is_pruned(cluster, at) else rows
 
 
 def grant_json(user: Reader, grant: Grant) -> dict[str, Any]:
@@ -98,7 +98,7 @@ def grant_json(user: Reader, grant: Grant) -> dict[str, Any]:
 
 
 def holders(user: Reader, cluster: Cluster, at: datetime | None = None) -> HolderQuerySet:
-    if not user.scope.sees_whole(cluster.pk) or _pruned(cluster, at):
+    if not user.scope.sees_whole(cluster.pk) or is_pruned(cluster, at):
         return holders_of(user, cluster, Q(), at)
     return Holder.objects.visible_to(user).filter(cluster=cluster).as_of(at)
 

@@ -33,10 +33,6 @@ class SharedCpuPod(Versioned):
     def ref(self) -> Ref:
         return Ref("", kinds.PODS.name, self.namespace, self.name)
 
-    @property
-    def owner_ref(self) -> Ref:
-        return Ref.from_json(self.owner)
-
 
 class CpuPoolQuerySet(VersionQuerySet["CpuPool"]):
     def in_namespaces(self, namespaces: list[str]) -> Q:

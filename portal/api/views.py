@@ -85,13 +85,13 @@ class Download(Route):
         return StreamingHttpResponse(_in_chunks(pieces), content_type=f"{media_type}; charset=utf-8", headers=headers)
 
 
-def _in_chunks(pieces: Iterable[str]) -> Iterator[str]:
+def _in_chunks(pieces: Iterable[str]) -> Iterator[bytes]:
     """A server makes a system call for each."""
-    chunk = ""
+    chunk = b""
     for piece in pieces:
-        if len(chunk := chunk + piece) >= 2**15:
+        if len(chunk := chunk + piece.encode()) >= 2**15:
             yield chunk
-            chunk = ""
+            chunk = b""
     yield chunk
 
 

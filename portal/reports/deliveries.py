@@ -20,7 +20,9 @@ from portal.reports.schedules import order_of
 logger = logging.getLogger(__name__)
 
 GIVE_UP_AFTER = timedelta(days=1)
-_FEWEST_ATTEMPTS = 10
+_FEWEST_ATTEMPTS = 10  # so that downtime does not use up the day
+# On SQLite a long scan can stall an attempt, and its lease's renewal, for up to two minutes.
+_AN_ATTEMPT_MAY_TAKE = timedelta(seconds=150)
 _FIRST_WAIT, _LONGEST_WAIT = 5, 900  # seconds
 
 
@@ -32,7 +34,8 @@ def deliver_if_due(delivery_id: int) -> None:
     try:
         with holding(lease_name(delivery_id)):
             due = Delivery.objects.filter(status=Delivery.Status.PENDING, next_attempt_at__lte=timezone.now())
-            if delivery := due.filter(pk=delivery_id).select_related("schedule__owner", "webhook").first():
+            delivery = due.filter(pk=delivery_id).select_related("schedule__owner", "webhook").first()
+            if delivery and due.filter(pk=delivery_id).update(next_attempt_at=timezone.now() + _AN_ATTEMPT_MAY_TAKE):
                 _attempt(delivery)
     except LeaseBusy:
         pass  # another worker is at it

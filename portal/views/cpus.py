@@ -36,11 +36,10 @@ def cpu_placement(visit: Visit) -> HttpResponse:
     scan = queries.scan_at(user, cluster, at := chosen["at"])
     all_nodes, all_pods = cpu_queries.pools(user, cluster, at), cpu_queries.shared_pods(user, cluster, at)
     nodes, pods = asked.filter_queryset(all_nodes), asked_pods.filter_queryset(all_pods)
-    if chosen["q"]:  # a pod's name finds its node too
-        with_matching_pods = all_nodes.filter(Q(pk__in=nodes.values("pk")) | Q(node__in=pods.values("node")))
-        nodes = with_matching_pods if not chosen["profile"] else nodes
     if chosen["profile"]:
-        pods = pods.filter(node__in=nodes.values("node"))
+        pods = pods.filter(node__in=asked.by_profile(all_nodes, "profile", chosen["profile"]).values("node"))
+    if chosen["q"]:  # a pod's name finds its node too
+        nodes = all_nodes.filter(Q(pk__in=nodes.values("pk")) | Q(node__in=pods.values("node")))
     used = {row["profile"] for row in all_nodes.values("profile").distinct()}
     profiles = list(cpu_queries.profiles(user, cluster, at).values_list("name", flat=True))
     contested = {

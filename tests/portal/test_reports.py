@@ -12,6 +12,7 @@ from audit.models import Finding
 from claims.models import Cluster
 from portal import jobs
 from portal.models import Delivery, ReportSchedule
+from portal.reports import mail
 from portal.reports.cron import next_runs
 from portal.snapshots import import_state
 from tests.portal.clients import member, post, signed_in, with_token
@@ -356,3 +357,19 @@ def test_an_auditor_who_becomes_a_viewer_of_a_cluster_mails_it_no_more(clock, in
     assert post(client, f"{route}send/", {}).status_code == 403
     clock(hours=1)
     assert (inbox, Delivery.objects.get().status) == ([], "failed")
+
+
+def test_an_attempt_that_stalls_past_its_lease_is_not_doubled(clock, inbox, monkeypatch):
+    scanned(NOTHING)
+    schedule(cron="@monthly")
+    post(signed_in(), f"report-schedules/{ReportSchedule.objects.get().pk}/send/", {})
+    send = mail.send
+
+    def stalling(*given):
+        monkeypatch.setattr(mail, "send", send)
+        clock(seconds=60)
+        return send(*given)
+
+    monkeypatch.setattr(mail, "send", stalling)
+    clock()
+    assert len(inbox) == 1
