@@ -11,7 +11,7 @@ from audit.rbac import CLAIM_RESOURCES, Permission, Rbac, name_matches
 from audit.subjects import can_be_node_bound
 from claims import kinds
 from claims.kinds import DRA_GROUP, Kind
-from claims.refs import Ref
+from claims.refs import NAMESPACE_NAME, Ref
 from claims.state import ClusterState
 
 NODE_VERB_PREFIXES = {"any": "arbitrary-node:", "own": "associated-node:"}
@@ -23,7 +23,6 @@ DEPENDS_ON: dict[Capability, tuple[Kind, ...]] = {
 }
 
 _LABEL_ROUTES = (*product(("namespaces", "namespaces/status"), WRITE_VERBS), ("namespaces/finalize", "update"))
-_NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _DRIVER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", re.IGNORECASE)
 
 
@@ -114,7 +113,7 @@ class _Finder:
         for resource, verb in _LABEL_ROUTES:
             for permission, path in self._allowing(verb, "", resource):
                 named = permission.rule.resource_names
-                for name in filter(_NAMESPACE_NAME.fullmatch, named) if named else ("*",):
+                for name in filter(NAMESPACE_NAME.fullmatch, named) if named else ("*",):
                     if namespace := _overlap(permission.namespace, name):
                         yield _Right(_Scope(Capability.LABEL_NAMESPACE, namespace), verb, (path,))
 

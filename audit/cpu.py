@@ -13,7 +13,7 @@ from audit.wording import cpus, listing
 from claims import kinds
 from claims.objects import DeviceId, Namespace, Node, Pod, PodMaker, Profile, SharedCpus, SharingContainer
 from claims.pod_resources import GUARANTEED
-from claims.refs import Ref
+from claims.refs import namespace_ref
 from claims.state import ClusterState, Coverage
 
 _RUNTIME_CLASS_PREFIX = "performance-"
@@ -114,7 +114,7 @@ class Placement:
         if not container.admission_reads:
             return
         stored = isinstance(maker, Pod) and bool(maker.uid)
-        namespace = self._state.get(Ref("", kinds.NAMESPACES.name, "", maker.namespace))
+        namespace = self._state.get(namespace_ref(maker.namespace))
         # A pod that is already admitted keeps its shared CPUs when its namespace loses the annotation.
         if isinstance(namespace, Namespace) and not namespace.allows_shared_cpus:
             effect = "such pods are no longer admitted" if stored else "admission refuses the pod"

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from audit.evidence_change import growth, reach_of
 from audit.findings import Severity
-from claims.refs import Ref
+from claims.refs import Ref, namespace_ref
 
 
 class WaiverStatus(StrEnum):
@@ -40,10 +40,6 @@ class Case(NamedTuple):
         if covers is Covers.NAMESPACE:
             return namespace_ref(self.object.home) if self.object.home else None
         return self.object if covers is Covers.OBJECT else self.workload
-
-
-def namespace_ref(name: str) -> Ref:
-    return Ref("", "Namespace", "", name)
 
 
 @dataclass(frozen=True, eq=False)

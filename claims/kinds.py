@@ -19,6 +19,11 @@ class Kind:
     def __repr__(self) -> str:
         return self.name
 
+    @property
+    def api_version(self) -> str:
+        """The best that can be read."""
+        return f"{self.group}/{(*self.optional_versions, 'v1')[0]}".lstrip("/")
+
     def list_path(self, version: str, namespace: str = "") -> str:
         root = f"/apis/{self.group}/{version}" if self.group else f"/api/{version}"
         return f"{root}/namespaces/{namespace}/{self.plural}" if namespace else f"{root}/{self.plural}"

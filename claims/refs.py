@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _ACCOUNT_USER = re.compile(r"system:serviceaccount:([a-z0-9-]+):([a-z0-9.-]+)")
 
 
@@ -54,6 +55,10 @@ class Location(msgspec.Struct, frozen=True, gc=False):
 
     def as_json(self) -> dict[str, Any]:
         return {"file": self.file, "line": self.line}
+
+
+def namespace_ref(name: str) -> Ref:
+    return Ref("", "Namespace", "", name)
 
 
 def subject_named(username: str) -> Ref:

@@ -126,6 +126,11 @@ class ClusterState:
         return frozenset(ns.name for ns in self.all(objects.Namespace, kinds.NAMESPACES) if ns.allows_admin_access)
 
     @cached_property
+    def unlabelled_namespaces(self) -> frozenset[str]:
+        """Those that were seen, and do not allow admin access."""
+        return frozenset(ns.name for ns in self.all(objects.Namespace, kinds.NAMESPACES)) - self.admin_namespaces
+
+    @cached_property
     def namespaces_with_admin_claims(self) -> frozenset[str]:
         claims = self.all(objects.ClaimTemplate, kinds.CLAIMS, kinds.CLAIM_TEMPLATES)
         return frozenset(claim.namespace for claim in claims if claim.admin_access)

@@ -21,7 +21,7 @@ from claims.models.timeline import VOUCHES_FOR
 from claims.objects import Claim, Namespace
 from claims.owners import origin_of
 from claims.reconcile import differences
-from claims.refs import Ref
+from claims.refs import namespace_ref
 from claims.sightings import Sighting, Source, tracked_key
 from claims.sources.api import Api
 from claims.sources.lister import Lister
@@ -47,7 +47,7 @@ class Watcher:
 
     def run(self, should_end: Callable[[], bool]) -> None:
         """Until `should_end`, or a failure, which is raised."""
-        identity = self._lister.reread(Ref("", "Namespace", "", "kube-system"))
+        identity = self._lister.reread(namespace_ref("kube-system"))
         with transaction.atomic():
             watch = lock_timeline(self._cluster)
             self._cluster.refresh_from_db()

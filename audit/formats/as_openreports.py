@@ -1,6 +1,5 @@
 """OpenReports: a Report for each namespace and a ClusterReport, for `kubectl apply --server-side`."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -8,14 +7,13 @@ from itertools import groupby
 
 from audit.formats.as_json import compact
 from audit.formats.as_yaml import to_yaml
-from audit.formats.export import Export, Json, Origin, title_of
+from audit.formats.export import Export, Json, Origin, title_of, waiver_in_words
 from claims import kinds
-from claims.refs import Ref, digest
+from claims.refs import NAMESPACE_NAME, Ref, digest
 
 MOST_RESULTS = 1000
 _MOST_BYTES = 1_200_000  # etcd takes 1.5 MB
 _LONGEST_TEXT = 1000
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _OUTCOMES = ("pass", "fail", "warn", "error", "skip")
 
 
@@ -54,7 +52,9 @@ class _Reports:
 
 
 def _as_name(slug: str) -> str:
-    return slug if not slug or _NAMESPACE.fullmatch(slug) else f"{slug.lower().replace('_', '-')}-{digest(slug)[:5]}"
+    return (
+        slug if not slug or NAMESPACE_NAME.fullmatch(slug) else f"{slug.lower().replace('_', '-')}-{digest(slug)[:5]}"
+    )
 
 
 def openreports(export: Export) -> Iterator[str]:
@@ -64,7 +64,7 @@ def openreports(export: Export) -> Iterator[str]:
         existing, time = origin.namespaces(), origin.as_of or export.made_at
         for namespace, some in groupby(findings, key=lambda finding: finding["object"]["namespace"] or ""):
             # A binding may name an account in a namespace that does not exist, and that could hold no Report.
-            if _NAMESPACE.fullmatch(namespace) and (existing is None or namespace in existing):
+            if NAMESPACE_NAME.fullmatch(namespace) and (existing is None or namespace in existing):
                 reports = _Reports(origin, namespace)
                 yield from reports.add(_result(finding, time) for finding in some)
                 yield reports.close()
@@ -93,7 +93,7 @@ def _result(finding: Json, time: datetime) -> Json:
         "evidence": "; ".join(finding["evidence"]),
     }
     if waiver:
-        properties["waiver"] = f"{waiver['reason']} ({waiver['author']}, until {waiver['expires_at']:%Y-%m-%d})"
+        properties["waiver"] = waiver_in_words(waiver)
     return {
         "policy": finding["rule"],
         "rule": finding["rule"],
@@ -111,6 +111,6 @@ def _result(finding: Json, time: datetime) -> Json:
 def _resource(ref: Ref) -> Json:
     """The version of a workload's owner is not kept."""
     kind = kinds.find_kind(ref.group, ref.kind)
-    api_version = kind and f"{kind.group}/{(*kind.optional_versions, 'v1')[0]}".lstrip("/")
+    api_version = kind and kind.api_version
     fields = {"apiVersion": api_version, "kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
     return {name: _cut(value) for name, value in fields.items() if value}

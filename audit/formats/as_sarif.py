@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 from audit.findings import Rule, Severity
 from audit.formats.as_json import array_items, compact
-from audit.formats.export import Export, Json, Origin, product_version
+from audit.formats.export import Export, Json, Origin, product_version, waiver_in_words
 from audit.rules import RULES
 from audit.wording import printable
 from claims.refs import Ref
@@ -75,7 +75,7 @@ def _result(finding: Json, indexes: dict[str, int], export: Export) -> Json:
         },
     }
     if waiver := finding["waiver"]:
-        why = f"{waiver['reason']} ({waiver['author']}, until {waiver['expires_at']:%Y-%m-%d})"
+        why = waiver_in_words(waiver)
         result["suppressions"] = [{"kind": "external", "status": "accepted", "justification": printable(why)}]
     if finding["status"] == "resolved":
         result["baselineState"] = "absent"

@@ -72,6 +72,10 @@ def refusal(kinds_refused: list[str]) -> list[str]:
     return [f"Could not list {listing(kinds_refused, 8)}."] if kinds_refused else []
 
 
+def waiver_in_words(waiver: Json) -> str:
+    return f"{waiver['reason']} ({waiver['author']}, until {waiver['expires_at']:%Y-%m-%d})"
+
+
 def title_of(finding: Json) -> str:
     return rule.title if (rule := rule_of(finding)) else str(finding["rule"])
 

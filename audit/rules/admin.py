@@ -14,7 +14,7 @@ from audit.wording import count, listing
 from claims import kinds
 from claims.objects import ADMIN_ACCESS_LABEL, Claim, ClaimTemplate, Namespace
 from claims.owners import GENERATED
-from claims.refs import Ref, subject_named
+from claims.refs import Ref, namespace_ref, subject_named
 
 ALPHA_LABEL = "resource.k8s.io/admin-access"
 REFUSALS_COUNT_FOR = timedelta(days=7)
@@ -106,7 +106,7 @@ def admin_access_exposure(facts: Facts) -> Iterator[Violation]:
 )
 def admin_access_outlives_label(facts: Facts) -> Iterator[Violation]:
     state = facts.state
-    unlabelled = {ns.name: ns.ref for ns in state.all(Namespace, kinds.NAMESPACES) if not ns.allows_admin_access}
+    unlabelled = state.unlabelled_namespaces
     asking = (c for c in state.all(ClaimTemplate, kinds.CLAIMS, kinds.CLAIM_TEMPLATES) if c.admin_access)
     for owner, claims in by_owner(facts, (claim for claim in asking if claim.namespace in unlabelled)).items():
         effect = (
@@ -117,7 +117,7 @@ def admin_access_outlives_label(facts: Facts) -> Iterator[Violation]:
         message = (
             f"{subject_of(owner, claims, 'asks', 'ask')} for admin access, which {owner.namespace} does not allow."
         )
-        related = [unlabelled[owner.namespace], *some((claim.ref for claim in claims), owner)]
+        related = [namespace_ref(owner.namespace), *some((claim.ref for claim in claims), owner)]
         yield Violation(owner, f"{message} {effect}.", [f"admin-access: namespace {owner.namespace}"], related)
 
 
@@ -204,7 +204,7 @@ def admin_namespace_shared(facts: Facts) -> Iterator[Violation]:
             reasons["holds ordinary claims"] = f"holds {count(len(claims), 'allocated ordinary claim')}"
         if reasons:
             message = f"It allows admin access, and {listing(reasons.values())}."
-            yield Violation(Ref("", "Namespace", "", name), message, list(reasons), some(claims))
+            yield Violation(namespace_ref(name), message, list(reasons), some(claims))
 
 
 @rule(
@@ -229,5 +229,5 @@ def admin_access_denied(facts: Facts) -> Iterator[Violation]:
             f"It was refused admin access {count(len(refusals), 'time')}{' as someone else' if acted_as else ''}, "
             f"last on {max(refusal.time for refusal in refusals):%Y-%m-%d at %H:%M} UTC."
         )
-        related = some({Ref("", "Namespace", "", name) for name in namespaces} | acted_as)
+        related = some({namespace_ref(name) for name in namespaces} | acted_as)
         yield Violation(subject, message, [f"denied: namespace {name}" for name in namespaces], related)

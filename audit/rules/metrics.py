@@ -10,7 +10,7 @@ from audit.wording import count, listing
 from claims import kinds
 from claims.metric_tally import COMPARISONS, RECENT, Comparison, Failures
 from claims.metrics import CLAIMS_KEYS, Metric
-from claims.objects import ClaimTemplate, Namespace
+from claims.objects import ClaimTemplate
 from claims.refs import Ref
 
 _CHURN_TOLERANCE = 0.05
@@ -18,7 +18,7 @@ _CHURN_TOLERANCE = 0.05
 
 def _outlived_templates(facts: Facts) -> list[Ref]:
     state = facts.state
-    unlabelled = {ns.name for ns in state.all(Namespace, kinds.NAMESPACES) if not ns.allows_admin_access}
+    unlabelled = state.unlabelled_namespaces
     templates = state.all(ClaimTemplate, kinds.CLAIM_TEMPLATES)
     return sorted(template.ref for template in templates if template.admin_access and template.namespace in unlabelled)
 

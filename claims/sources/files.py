@@ -171,7 +171,7 @@ def _kind_of(item: _Item) -> Kind | None:
     letters = "".join(filter(str.isalnum, unicodedata.normalize("NFKC", item.kind[:100]))).lower()
     meant = next((kind for name, kind in kinds.KINDS.items() if name.lower() == letters), None)
     if meant and group in ("", meant.group):
-        right = f"{meant.group}/{(*meant.optional_versions, 'v1')[0]}".lstrip("/")
+        right = meant.api_version
         raise DecodeError(f"no such kind in {item.api_version!r}; write `apiVersion: {right}` and `kind: {meant.name}`")
     return None
 

@@ -4,7 +4,7 @@ from rest_framework import serializers as s
 
 from claims import models
 from claims.sightings import Event, Source
-from portal.api.shapes import Reference, Shape, coverage_by_kind, one_of, texts
+from portal.api.shapes import OfScan, Paged, Reference, Shape, one_of, texts
 
 DEVICE_STATUSES = models.Device.Status.values
 
@@ -34,11 +34,9 @@ class TimelineEvent(Shape):
     detail = s.CharField(allow_null=True, help_text="The pod of a reservation; the cause of a refusal or a gap.")
 
 
-class Timeline(Shape):
+class Timeline(Paged):
     watched_since = s.DateTimeField(allow_null=True)
     watched_until = s.DateTimeField(allow_null=True, help_text="Nothing later is vouched for.")
-    next = s.URLField(allow_null=True)
-    previous = s.URLField(allow_null=True)
     results = TimelineEvent(many=True)
 
 
@@ -55,11 +53,7 @@ class Device(DeviceName):
     hidden_claims = s.IntegerField(help_text="Those outside the caller's namespaces.")
 
 
-class Devices(Shape):
-    as_of = s.DateTimeField(allow_null=True, help_text="The last scan. Null if there was none: then nothing is known.")
-    coverage = coverage_by_kind()
-    next = s.URLField(allow_null=True)
-    previous = s.URLField(allow_null=True)
+class Devices(OfScan):
     results = Device(many=True)
 
 

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
+from claims.refs import NAMESPACE_NAME
 from claims.times import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -32,7 +33,7 @@ class Time(click.ParamType[datetime]):
             self.fail(f"{value!r}: {error}", param, ctx)
 
 
-NAMESPACE = Pattern("namespace", r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", "at most 63 lower-case letters, digits and '-'")
+NAMESPACE = Pattern("namespace", NAMESPACE_NAME.pattern, "at most 63 lower-case letters, digits and '-'")
 SLUG = Pattern("slug", r"[a-zA-Z0-9][-a-zA-Z0-9_]{0,62}", "at most 63 letters, digits, '-' and '_'")
 
 kubeconfig = click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, in place of kubectl's.")

@@ -13,14 +13,14 @@ from django.utils import timezone
 
 from audit.defaults import defaults
 from audit.record_metrics import MetricUpdate
-from audit.waivers import Covers, namespace_ref
+from audit.waivers import Covers
 from audit.waiving import waive
 from claims.errors import InputError
 from claims.events import UNWATCHED, lock_timeline, record_gap
 from claims.kinds import KINDS
 from claims.metrics import Feed
 from claims.models import Cluster, Watch
-from claims.refs import Ref
+from claims.refs import Ref, namespace_ref
 from claims.sightings import Source
 from claims.sources.files import read_files
 from claims.state import Enforcement, ServerInfo

@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 from rest_framework import serializers as s
 
 from audit.findings import SEVERITIES, Severity
+from claims.refs import NAMESPACE_NAME
 from claims.times import parse_time
 from portal import queries
 from portal.models import User
@@ -58,7 +59,7 @@ class Name(s.CharField):
 class NamespaceName(s.RegexField):
     def __init__(self, **options: Any) -> None:
         errors = {"invalid": "A namespace has at most 63 lower-case letters, digits and '-'."}
-        super().__init__(r"\A[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?\Z", error_messages=errors, **options)
+        super().__init__(rf"\A{NAMESPACE_NAME.pattern}\Z", error_messages=errors, **options)
 
 
 def lowest_severity(default: Severity) -> s.ChoiceField:

@@ -7,8 +7,9 @@ from rest_framework.exceptions import NotFound, PermissionDenied
 
 from audit.models import Finding, Waiver
 from audit.rules import RULES
-from audit.waivers import Covers, namespace_ref
+from audit.waivers import Covers
 from audit.waiving import revoke, waive
+from claims.refs import namespace_ref
 from portal import finding_queries, queries
 from portal.inputs.fields import Input, NamespaceName, Time
 from portal.models import User

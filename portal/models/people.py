@@ -12,7 +12,12 @@ class User(AbstractUser):
 
     @cached_property
     def scope(self) -> Scope:
-        """All that its memberships cover. A request with a token narrows it to the token's limits."""
+        """A request with a token narrows it to the token's limits."""
+        return self.own_scope
+
+    @cached_property
+    def own_scope(self) -> Scope:
+        """All that its memberships cover."""
         return Scope(tuple(member.reach for member in self.memberships.all()) if self.is_active else ())
 
 

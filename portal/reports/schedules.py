@@ -20,9 +20,7 @@ _CLOCK_SET_BACK = timedelta(hours=1)
 def visible_schedules(user: User) -> QuerySet[ReportSchedule]:
     """One's own, or all for an administrator. A report shows what its owner sees, so a token must reach as far."""
     rows, limit = ReportSchedule.objects.select_related("owner"), user.token_limit
-    if not any(
-        member.administers and not (member.cluster_id or member.namespaces) for member in user.memberships.all()
-    ):
+    if not user.own_scope.administers_all:
         rows = rows.filter(owner=user)
     if not (limit.cluster_id or limit.namespaces):
         return rows
