@@ -23,11 +23,11 @@ DEPENDS_ON: dict[Capability, tuple[Kind, ...]] = {
 }
 
 _LABEL_ROUTES = (*product(("namespaces", "namespaces/status"), WRITE_VERBS), ("namespaces/finalize", "update"))
-_DRIVER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", re.IGNORECASE)
+DRIVER_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?", re.IGNORECASE)
 
 
 def is_driver_name(name: str) -> bool:
-    return bool(_DRIVER_NAME.fullmatch(name))
+    return bool(DRIVER_NAME.fullmatch(name))
 
 
 class _Scope(NamedTuple):

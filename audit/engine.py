@@ -1,10 +1,13 @@
 """Runs every rule that the source allows, and says which it could not."""
 
 from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import dataclass, field
 
+from audit.admission.reports import PolicyReport
+from audit.admission.session import Admission
 from audit.facts import Confirm, ControllerMetrics, Facts, History
-from audit.findings import Finding, Rule, Undecided, Violation, fingerprint
+from audit.findings import Finding, Rule, Unseen, Violation, fingerprint
 from audit.rules import RULES
 from claims.kinds import Kind
 from claims.refs import Ref
@@ -20,9 +23,12 @@ _WHY_MISSING = {
 @dataclass
 class Audit:
     facts: Facts
+    policies: list[PolicyReport]
     findings: list[Finding] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)  # rule id: reason
     undecided: dict[str, tuple[str, Ref]] = field(default_factory=dict)  # fingerprint: rule id, object
+    unsettled: set[str] = field(default_factory=set)  # fingerprints that are undecided, as a policy's report shows
+    unseen: dict[str, set[Unseen]] = field(default_factory=dict)  # by rule id
 
     @property
     def state(self) -> ClusterState:
@@ -32,12 +38,13 @@ class Audit:
     def skipped_as_json(self) -> list[dict[str, str]]:
         return [{"rule": rule_id, "reason": reason} for rule_id, reason in self.skipped.items()]
 
-    def clears(self, rule_id: str, finding_fingerprint: str) -> bool:
+    def clears(self, rule_id: str, subject: Ref) -> bool:
         """Whether this audit saw enough to say that a finding which it lacks is gone."""
-        rule = RULES.get(rule_id)
-        if not rule or rule_id in self.skipped or finding_fingerprint in self.undecided:
+        rule, key = RULES.get(rule_id), fingerprint(rule_id, subject)
+        if not rule or rule_id in self.skipped or key in self.undecided or key in self.unsettled:
             return False
-        return self.state.complete(*rule.needs, *rule.uses)
+        covering = {Unseen(), Unseen(subject.group), Unseen(subject.group, subject.kind)}
+        return self.state.complete(*rule.needs, *rule.uses) and covering.isdisjoint(self.unseen.get(rule_id, ()))
 
 
 def run_audit(
@@ -46,19 +53,31 @@ def run_audit(
     history: History | None = None,
     rules: Iterable[Rule] = RULES.values(),
     metrics: ControllerMetrics | None = None,
+    admission: Admission | None = None,
 ) -> Audit:
-    audit = Audit(Facts(state, confirm, history, metrics))
-    for rule in rules:
-        if reason := _reason_to_skip(rule, audit.facts):
-            audit.skipped[rule.id] = reason
-            continue
-        for outcome in rule.check(audit.facts):
-            if isinstance(outcome, Undecided):
-                audit.undecided[fingerprint(rule.id, outcome.object)] = rule.id, outcome.object
+    """An `admission` that is given has seen a live source's pages, so they need not be listed again."""
+    with closing(admission or Admission()) as admission:
+        admission.begin(state)
+        audit = Audit(Facts(state, admission, confirm, history, metrics), admission.reports)
+        for rule in rules:
+            if reason := _reason_to_skip(rule, audit.facts):
+                audit.skipped[rule.id] = reason
             else:
-                audit.findings.append(_finding(rule, outcome, audit.facts))
+                _run(rule, audit)
     audit.findings.sort(key=lambda finding: (-finding.severity.rank, finding.rule.id, finding.object))
     return audit
+
+
+def _run(rule: Rule, audit: Audit) -> None:
+    for outcome in rule.check(audit.facts):
+        if isinstance(outcome, Violation):
+            audit.findings.append(_finding(rule, outcome, audit.facts))
+        elif isinstance(outcome, Unseen):
+            audit.unseen.setdefault(rule.id, set()).add(outcome)
+        elif outcome.shown:
+            audit.undecided[fingerprint(rule.id, outcome.object)] = rule.id, outcome.object
+        else:
+            audit.unsettled.add(fingerprint(rule.id, outcome.object))
 
 
 def _reason_to_skip(rule: Rule, facts: Facts) -> str:
@@ -78,7 +97,7 @@ def _reason_to_skip(rule: Rule, facts: Facts) -> str:
 def _finding(rule: Rule, violation: Violation, facts: Facts) -> Finding:
     roles = [role for path in violation.paths for role in (path.written_in, path.role)]
     bindings = [path.binding for path in violation.paths]
-    places = (facts.state.locations.get(ref) for ref in (violation.object, *roles, *bindings))
+    places = (facts.state.location(ref) for ref in (violation.object, *roles, *bindings))
     return Finding(
         rule=rule,
         severity=violation.severity or rule.severity,

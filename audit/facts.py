@@ -6,6 +6,7 @@ from enum import Enum
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from audit.admission.session import Admission
 from audit.cpu import Placement
 from audit.inventory import Inventory
 from audit.matrix import Matrix
@@ -27,6 +28,8 @@ class Extra(Enum):
     AUDIT_LOG = "the audit log", "needs an audit log, imported into the portal"
     METRICS = "the controller's metrics", "needs the controller's metrics, read by the portal"
     CPUS = "", "the dump is from a release that did not read CPUs"
+    POLICIES = "", "the dump is from a release that did not read policies"
+    WHOLE_OBJECTS = "", "needs whole objects, which a dump does not hold"
 
     def __init__(self, title: str, lacking: str) -> None:
         self.title, self.lacking = title, lacking
@@ -61,16 +64,25 @@ class Facts:
     def __init__(
         self,
         state: ClusterState,
+        admission: Admission,
         confirm: Confirm | None = None,
         history: History | None = None,
         metrics: ControllerMetrics | None = None,
     ) -> None:
         self.state, self.confirm, self.history, self.metrics = state, confirm, history, metrics
+        self.admission = admission
 
     def has(self, extra: Extra) -> bool:
-        return bool(
-            {Extra.AUDIT_LOG: self.history, Extra.METRICS: self.metrics, Extra.CPUS: self.state.knows_cpus}[extra]
-        )
+        state = self.state
+        at_hand = {
+            Extra.AUDIT_LOG: self.history,
+            Extra.METRICS: self.metrics,
+            Extra.CPUS: state.knows_cpus,
+            Extra.POLICIES: kinds.POLICIES not in state.predates,
+            # With no policy bound, there is nothing that a dump could hide.
+            Extra.WHOLE_OBJECTS: state.whole or not state.policy_bindings,
+        }
+        return bool(at_hand[extra])
 
     @cached_property
     def placement(self) -> Placement:

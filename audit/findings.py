@@ -44,9 +44,18 @@ class Undecided:
     """The rule ran, but its answer for this object depends on a kind that was not seen whole."""
 
     object: Ref
+    shown: bool = True  # not where a policy's report says so already
 
 
-Check = Callable[[Facts], Iterator[Violation | Undecided]]
+@dataclass(frozen=True)
+class Unseen:
+    """The rule ran, but not on the objects of this group and kind. None stands for all."""
+
+    group: str | None = None
+    kind: str | None = None
+
+
+Check = Callable[[Facts], Iterator[Violation | Undecided | Unseen]]
 
 
 @dataclass(frozen=True)
@@ -63,6 +72,7 @@ class Rule:
     check: Check
     needs_one_of: tuple[Kind, ...] = ()  # these are in `uses` too
     extra: Extra | None = None
+    guard: str | None = None  # the one of `policy guards` that answers it
 
     @property
     def reads(self) -> list[str]:
@@ -81,6 +91,7 @@ class Rule:
             "controls": list(self.controls),
             "needs": [kind.name for kind in self.needs],
             "uses": [kind.name for kind in self.uses],
+            "guard": self.guard,
         }
 
 
@@ -97,10 +108,11 @@ def rule(
     needs_one_of: tuple[Kind, ...] = (),
     uses: tuple[Kind, ...] = (),
     extra: Extra | None = None,
+    guard: str | None = None,
 ) -> Callable[[Check], Rule]:
     uses = needs_one_of + uses
     return lambda check: Rule(
-        id, severity, title, when, risk, remedy, controls, needs, uses, check, needs_one_of, extra
+        id, severity, title, when, risk, remedy, controls, needs, uses, check, needs_one_of, extra, guard
     )
 
 

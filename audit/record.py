@@ -17,6 +17,7 @@ from audit.record_cpus import write_cpus
 from audit.record_devices import fill_in_timeline, write_devices
 from audit.record_findings import Outcome, joined, write_findings
 from audit.record_metrics import MetricUpdate
+from audit.record_policies import write_policies
 from audit.rules import RULES
 from audit.stored_history import stored_history
 from audit.waiving import apply_waivers
@@ -40,7 +41,7 @@ def publish(
 
     written = write_objects(cluster, state, account_matters) + _write_grants(cluster, audit)
     written += _write_holders(cluster, audit)
-    written += write_devices(cluster, audit.facts) + write_cpus(cluster, audit.facts)
+    written += write_devices(cluster, audit.facts) + write_cpus(cluster, audit.facts) + write_policies(cluster, audit)
     outcome = write_findings(cluster, audit)
     fill_in_timeline(cluster, audit.facts)
     apply_waivers(cluster, state.taken_at)

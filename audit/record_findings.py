@@ -27,7 +27,10 @@ class Outcome:
 def write_findings(cluster: Cluster, audit: Audit, judged: Q | None = None) -> Outcome:
     at, outcome = audit.state.taken_at, Outcome()
     open_rows = Finding.objects.unresolved().filter(judged or Q(), cluster=cluster)
-    unseen = {row.fingerprint: row for row in open_rows.only("fingerprint", "digest", "rule", "unseen_after")}
+    unseen = {
+        row.fingerprint: row
+        for row in open_rows.only("fingerprint", "digest", "rule", "unseen_after", "group", "kind", "namespace", "name")
+    }
     opened = []
     for finding in audit.findings:
         columns = _columns(finding)
@@ -43,7 +46,7 @@ def write_findings(cluster: Cluster, audit: Audit, judged: Q | None = None) -> O
     if cluster.last_scan:
         newly_unseen = [row.pk for row in unseen.values() if not row.unseen_after]
         update_rows(open_rows, newly_unseen, unseen_after=cluster.last_scan.taken_at)
-    outcome.resolved = [row.pk for row in unseen.values() if audit.clears(row.rule, row.fingerprint)]
+    outcome.resolved = [row.pk for row in unseen.values() if audit.clears(row.rule, row.object)]
     update_rows(open_rows, outcome.resolved, resolved_at=at)
     outcome.opened = [row.pk for row in Finding.objects.bulk_create(opened, batch_size=BATCH)]
     return outcome
@@ -51,7 +54,7 @@ def write_findings(cluster: Cluster, audit: Audit, judged: Q | None = None) -> O
 
 def _revise(stored: Finding, seen: Columns, audit: Audit) -> bool:
     """Returns whether it grew. A message whose counts move makes no revision."""
-    columns = seen if audit.clears(stored.rule, stored.fingerprint) else _at_least(stored, seen)
+    columns = seen if audit.clears(stored.rule, stored.object) else _at_least(stored, seen)
     evidence, severity = storable(columns["evidence"]), columns.get("severity", stored.severity)
     grown = growth(stored.evidence, stored.severity, evidence, severity)
     if (evidence, severity) != (stored.evidence, stored.severity):

@@ -26,7 +26,7 @@ def driver_chart() -> list[Object]:
     ]
 
 
-def contents(nodes: int) -> Iterator[Object]:
+def contents(nodes: int, pods_per_workload: int = PODS_PER_WORKLOAD) -> Iterator[Object]:
     yield from driver_chart()
     teams = [f"team-{number}" for number in range(nodes // NODES_PER_TEAM)]
     for team in teams:
@@ -35,13 +35,13 @@ def contents(nodes: int) -> Iterator[Object]:
     for number in range(nodes):
         yield m.node(f"node-{number}", {"kubernetes.io/hostname": f"node-{number}", "pool": f"pool-{number % 10}"})
         yield m.resource_slice(f"node-{number}", node=f"node-{number}", devices=8)
-    for number in range(nodes * PODS_PER_NODE // PODS_PER_WORKLOAD):
+    for number in range(nodes * PODS_PER_NODE // pods_per_workload):
         team, name = teams[number % len(teams)], f"app-{number}"
         deployment = m.workload("Deployment", name, team, runs_as="app")
         replicas = m.owned(m.workload("ReplicaSet", f"{name}-5d8f7c", team, runs_as="app"), deployment)
         yield from (deployment, replicas, m.claim(name, team))
-        for replica in range(PODS_PER_WORKLOAD):
-            node = f"node-{(number * PODS_PER_WORKLOAD + replica) % nodes}"
+        for replica in range(pods_per_workload):
+            node = f"node-{(number * pods_per_workload + replica) % nodes}"
             yield m.owned(_pod(f"{name}-5d8f7c-{replica}", team, node, claim=name if replica == 0 else None), replicas)
 
 

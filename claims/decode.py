@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from claims import decode_cpu, decode_dra, kinds, objects, wire, wire_cpu
+from claims import decode_cpu, decode_dra, decode_policies, kinds, objects, wire, wire_cpu
 from claims.kinds import Kind
 from claims.refs import Ref, digest, subject_named
 
@@ -72,7 +72,7 @@ def _parse(source: Source, shape: type[Any]) -> Any:
     try:
         return msgspec.convert(_as_go_reads(source if isinstance(source, dict) else msgspec.json.decode(source)), shape)
     except msgspec.ValidationError as error:
-        raise DecodeError(explain(error)) from None
+        raise DecodeError(wire.explain(error)) from None
 
 
 def _as_go_reads(value: Any, key: object = "") -> Any:
@@ -89,19 +89,6 @@ def _as_go_reads(value: Any, key: object = "") -> Any:
     if key in _BOOLEAN_FIELDS and isinstance(value, str):
         return _YAML_BOOLEANS.get(value.lower(), value)
     return "" if value is None else value
-
-
-def explain(error: Exception) -> str:
-    """msgspec's complaint, in the words of someone who writes YAML."""
-    problem = re.sub(r" - at (`key` in )?`\$\.?(.*)`", r" at \2", str(error))
-    problem = problem.replace("Object missing required field", "missing field").replace(" | null", "")
-    problem = problem.replace("Object contains unknown field", "unknown field")
-    for name, word in {"str": "text", "array": "a list", "object": "a mapping", "bool": "true or false"}.items():
-        problem = problem.replace(f"`{name}`", word)
-    problem = re.sub(r"`(int|float)`", "a number", problem)
-    if re.match(r"Expected text, got (true|a number)", problem):
-        problem += "; put the value in quotes"
-    return problem if problem.startswith("JSON") else problem[0].lower() + problem[1:]
 
 
 def _common(kind: Kind, meta: wire.Meta | wire.LabelledMeta, default_namespace: str) -> Fields:
@@ -242,5 +229,7 @@ READERS: dict[Kind, Reader] = {
     kinds.CLAIM_TEMPLATES: Reader(wire.ClaimTemplate, objects.ClaimTemplate, decode_dra.claim_template),
     kinds.SLICES: Reader(wire.Slice, objects.Slice, decode_dra.resource_slice),
     kinds.DEVICE_CLASSES: Reader(wire.DeviceClass, objects.DeviceClass, decode_dra.device_class),
+    kinds.POLICIES: Reader(decode_policies.Shape, objects.Policy, decode_policies.policy),
+    kinds.POLICY_BINDINGS: Reader(decode_policies.Shape, objects.PolicyBinding, decode_policies.binding),
     kinds.PROFILES: Reader(wire.Object, objects.Profile, cpu_shape=wire_cpu.Profile, reduce_cpu=decode_cpu.profile),
 }

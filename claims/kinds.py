@@ -56,11 +56,22 @@ PROFILES = Kind(
     "performance.openshift.io", "PerformanceProfile", "performanceprofiles", False, ("v2", "v1", "v1alpha1")
 )
 
+ADMISSION_GROUP = "admissionregistration.k8s.io"
+_POLICY_VERSIONS = ("v1", "v1beta1", "v1alpha1")
+POLICIES = Kind(ADMISSION_GROUP, "ValidatingAdmissionPolicy", "validatingadmissionpolicies", False, _POLICY_VERSIONS)
+POLICY_BINDINGS = Kind(
+    ADMISSION_GROUP, "ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings", False, _POLICY_VERSIONS
+)
+
 RBAC = (CLUSTER_ROLES, CLUSTER_ROLE_BINDINGS, ROLES, ROLE_BINDINGS)
 WORKLOADS = (DAEMON_SETS, DEPLOYMENTS, STATEFUL_SETS, REPLICA_SETS, REPLICATION_CONTROLLERS, JOBS, CRON_JOBS)
 DRA = (CLAIMS, CLAIM_TEMPLATES, SLICES, DEVICE_CLASSES)
+ADMISSION = (POLICIES, POLICY_BINDINGS)
 
-KINDS = {kind.name: kind for kind in (*RBAC, NAMESPACES, SERVICE_ACCOUNTS, NODES, *WORKLOADS, PODS, *DRA, PROFILES)}
+KINDS = {
+    kind.name: kind
+    for kind in (*RBAC, NAMESPACES, SERVICE_ACCOUNTS, NODES, *WORKLOADS, PODS, *DRA, PROFILES, *ADMISSION)
+}
 
 
 def find_kind(group: str, name: str) -> Kind | None:

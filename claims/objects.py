@@ -8,6 +8,7 @@ from datetime import datetime
 import msgspec
 
 from claims.kinds import KINDS
+from claims.policies import BindingSpec, PolicySpec, TypeWarning
 from claims.refs import Ref, digest
 
 ADMIN_ACCESS_LABEL = "resource.kubernetes.io/admin-access"
@@ -281,3 +282,22 @@ class Slice(Record, frozen=True, kw_only=True):
 
 class DeviceClass(Record, frozen=True, kw_only=True):
     drivers: tuple[str, ...] = ()  # those that its selectors name
+
+
+class AdmissionRecord(Record, frozen=True, kw_only=True):
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    unreadable: str = ""  # why its spec is not here
+
+
+class Policy(AdmissionRecord, frozen=True, kw_only=True):
+    spec: PolicySpec = msgspec.field(default_factory=PolicySpec)
+    type_warnings: tuple[TypeWarning, ...] = ()
+
+
+class PolicyBinding(AdmissionRecord, frozen=True, kw_only=True):
+    spec: BindingSpec = BindingSpec()
+
+    @property
+    def denies(self) -> bool:
+        return "Deny" in self.spec.validation_actions

@@ -11,8 +11,10 @@ from typing import TypeVar, cast
 import msgspec
 
 from claims import kinds, objects
+from claims.catalogue import Catalogue
 from claims.kinds import Kind
 from claims.refs import Location, Ref
+from claims.whole import Parameters, WholeObjects
 
 R = TypeVar("R", bound=objects.Record)
 
@@ -68,6 +70,12 @@ class ClusterState:
     address: str = ""  # of the API server
     from_manifests: bool = False  # then Kubernetes' own roles are assumed to exist
     predates: set[Kind] = field(default_factory=set)  # kinds that the release which wrote a dump did not read
+    passed_over: list[str] = field(default_factory=list)  # what files hold that could not be checked, and why
+    # The rest is for admission policies.
+    catalogue: Catalogue = field(default_factory=Catalogue)
+    parameters: dict[str, Parameters] = field(default_factory=dict)  # by binding
+    whole: WholeObjects | None = None  # a dump has none
+    whole_is_complete: bool = False
 
     def add(self, kind: Kind, records: Iterable[objects.Record]) -> None:
         self.records[kind].update(((record.namespace, record.name), record) for record in records)
@@ -80,11 +88,23 @@ class ClusterState:
         kind = kinds.find_kind(ref.group, ref.kind)
         return self.records[kind].get((ref.namespace, ref.name)) if kind else None
 
+    def location(self, ref: Ref) -> Location | None:
+        judged_whole = self.whole and self.records[kinds.POLICY_BINDINGS] and not kinds.find_kind(ref.group, ref.kind)
+        return self.whole.location(ref) if self.whole and judged_whole else self.locations.get(ref)
+
     def pod(self, namespace: str, name: str) -> objects.Pod | None:
         return cast(objects.Pod | None, self.records[kinds.PODS].get((namespace, name)))
 
     def node(self, name: str) -> objects.Node | None:
         return cast(objects.Node | None, self.records[kinds.NODES].get(("", name)))
+
+    @property
+    def policies(self) -> dict[str, objects.Policy]:
+        return {policy.name: policy for policy in self.all(objects.Policy, kinds.POLICIES)}
+
+    @property
+    def policy_bindings(self) -> list[objects.PolicyBinding]:
+        return sorted(self.all(objects.PolicyBinding, kinds.POLICY_BINDINGS), key=lambda binding: binding.name)
 
     def complete(self, *of_kinds: Kind) -> bool:
         return all(self.coverage[kind].complete for kind in of_kinds)

@@ -1,5 +1,6 @@
 """Objects as Kubernetes spells them. A field that is not declared here is skipped unread."""
 
+import re
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -7,6 +8,19 @@ import msgspec
 from msgspec import field
 
 Time = Annotated[datetime, msgspec.Meta(tz=True)]
+
+
+def explain(error: Exception) -> str:
+    """msgspec's complaint, in the words of someone who writes YAML."""
+    problem = re.sub(r" - at (`key` in )?`\$\.?(.*)`", r" at \2", str(error))
+    problem = problem.replace("Object missing required field", "missing field").replace(" | null", "")
+    problem = problem.replace("Object contains unknown field", "unknown field")
+    for name, word in {"str": "text", "array": "a list", "object": "a mapping", "bool": "true or false"}.items():
+        problem = problem.replace(f"`{name}`", word)
+    problem = re.sub(r"`(int|float)`", "a number", problem)
+    if re.match(r"Expected text, got (true|a number)", problem):
+        problem += "; put the value in quotes"
+    return problem if problem.startswith("JSON") else problem[0].lower() + problem[1:]
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False, frozen=True):

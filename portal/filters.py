@@ -26,7 +26,7 @@ CONTROLS = sorted({control for rule in RULES.values() for control in rule.contro
 NO_PROFILE = "-"  # no object can have this name
 
 
-def _choices(values: Any) -> list[tuple[str, str]]:
+def choices(values: Any) -> list[tuple[str, str]]:
     return [(str(value), str(value)) for value in values]
 
 
@@ -53,17 +53,17 @@ class AsOfFilter(filters.FilterSet):  # type: ignore[misc]
 
 class FindingFilter(AsOfFilter):
     cluster = filters.CharFilter("cluster__slug", help_text="A cluster's slug.")
-    rule = filters.MultipleChoiceFilter(choices=_choices(RULES), distinct=False, help_text="May be repeated.")
+    rule = filters.MultipleChoiceFilter(choices=choices(RULES), distinct=False, help_text="May be repeated.")
     severity = filters.MultipleChoiceFilter(
-        choices=_choices(reversed(Severity)), method="by_severity", help_text="Exactly this one. May be repeated."
+        choices=choices(reversed(Severity)), method="by_severity", help_text="Exactly this one. May be repeated."
     )
     status = filters.ChoiceFilter(
-        choices=[*FINDING_STATUSES, *_choices(["unresolved", "all"])],
+        choices=[*FINDING_STATUSES, *choices(["unresolved", "all"])],
         method="by_status",
         help_text="The default is `open`. `unresolved` is open or waived.",
     )
     control = filters.ChoiceFilter(
-        choices=_choices([*CONTROLS, *(control.split()[1] for control in CONTROLS)]),
+        choices=choices([*CONTROLS, *(control.split()[1] for control in CONTROLS)]),
         method="by_control",
         help_text="A related control, as `NIST AC-6` or `5.1.1`.",
     )
@@ -108,7 +108,7 @@ class FindingFilter(AsOfFilter):
 
 class GrantFilter(AsOfFilter):
     driver = filters.CharFilter(method="by_driver", help_text="Device status of this driver, or of every driver.")
-    capability = filters.ChoiceFilter(choices=_choices(Capability))
+    capability = filters.ChoiceFilter(choices=choices(Capability))
     subject = filters.CharFilter(method="by_subject", help_text="A name, or a service account as `namespace/name`.")
 
     class Meta:
@@ -127,13 +127,13 @@ class _TruthFilter(filters.TypedChoiceFilter):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         words = {"true": True, "True": True, "1": True, "false": False, "False": False, "0": False}
-        super().__init__(choices=_choices(words), coerce=words.get, **options)
+        super().__init__(choices=choices(words), coerce=words.get, **options)
 
 
 class EventFilter(filters.FilterSet):  # type: ignore[misc]
     admin_access = _TruthFilter(help_text="Of claims. Label changes and gaps have neither value.")
     namespace = filters.CharFilter()
-    event = filters.MultipleChoiceFilter(choices=_choices(Event), distinct=False, help_text="May be repeated.")
+    event = filters.MultipleChoiceFilter(choices=choices(Event), distinct=False, help_text="May be repeated.")
     uid = filters.CharFilter()
     since = TimeFilter(method="from_then")
     until = TimeFilter("time", lookup_expr="lte")
@@ -223,11 +223,11 @@ class SharedCpuPodFilter(AsOfFilter):
 class MetricFilter(filters.FilterSet):  # type: ignore[misc]
     name = filters.MultipleChoiceFilter(
         "metric",
-        choices=_choices(Metric),
+        choices=choices(Metric),
         distinct=False,
         help_text="The default is `creates_total` and `resource_claims`.",
     )
-    source = filters.ChoiceFilter("feed", choices=_choices(Feed))
+    source = filters.ChoiceFilter("feed", choices=choices(Feed))
     since = TimeFilter("time", lookup_expr="gte")
     until = TimeFilter("time", lookup_expr="lte")
 
@@ -238,10 +238,10 @@ class MetricFilter(filters.FilterSet):  # type: ignore[misc]
 
 class WaiverFilter(filters.FilterSet):  # type: ignore[misc]
     cluster = filters.CharFilter("cluster__slug")
-    rule = filters.ChoiceFilter(choices=_choices(RULES))
+    rule = filters.ChoiceFilter(choices=choices(RULES))
     namespace = filters.CharFilter()
     status = filters.MultipleChoiceFilter(
-        choices=_choices(WaiverStatus), method="by_status", help_text="May be repeated."
+        choices=choices(WaiverStatus), method="by_status", help_text="May be repeated."
     )
 
     class Meta:
@@ -257,7 +257,7 @@ class ChangeFilter(filters.FilterSet):  # type: ignore[misc]
 
     since = TimeFilter("first_seen", help_text="After this time. The default is 7 days before `until`.")
     until = TimeFilter("first_seen", help_text="The default is now.")
-    change = filters.MultipleChoiceFilter("rule", choices=_choices(Kind), help_text="May be repeated.")
+    change = filters.MultipleChoiceFilter("rule", choices=choices(Kind), help_text="May be repeated.")
 
     class Meta:
         model = Finding

@@ -1,12 +1,13 @@
 """Takes a snapshot of a cluster, or imports one, and publishes it whole or not at all."""
 
 import time
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from datetime import datetime, timedelta
 
 from django.db import transaction
 from django.utils import timezone
 
+from audit.admission.session import Admission
 from audit.engine import Audit, run_audit
 from audit.record import publish
 from audit.record_metrics import MetricUpdate
@@ -47,12 +48,17 @@ def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) ->
     cluster.refresh_from_db()
     started, clock, was_due_at = timezone.now(), time.monotonic(), cluster.next_scan_at
     try:
-        with Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster)) as api:
-            state = read_cluster(api, progress)
+        with (
+            Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster)) as api,
+            closing(Admission()) as admission,
+        ):
+            state = read_cluster(api, progress, admission.begin)
             # Another cluster's credentials must not go to this one's metric sources.
             check_succession(cluster, state)
             metrics = read_sources(cluster, api.credentials, state.taken_at)
-            audit = run_audit(state, Lister(api), stored_history(cluster), metrics=metrics.compare_with(state))
+            audit = run_audit(
+                state, Lister(api), stored_history(cluster), metrics=metrics.compare_with(state), admission=admission
+            )
         scan = _publish(cluster, audit, metrics, lease, Scan.Source.LIVE, clock)
     except LeaseBusy:
         raise

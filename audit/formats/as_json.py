@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import msgspec
+
 from audit.review import Review
 from audit.selection import Selection
 from audit.wording import blind_spot
@@ -13,7 +15,7 @@ from claims.times import rfc_3339
 
 def to_text(document: object) -> str:
     """ASCII only, so that no name can steer a terminal."""
-    return json.dumps(document, indent=2, default=rfc_3339) + "\n"
+    return msgspec.json.format(compact(document), indent=2) + "\n"
 
 
 def compact(document: object) -> str:
@@ -41,6 +43,8 @@ def scan_document(review: Review) -> dict[str, Any]:
         "findings": list(map(review.finding_json, audit.findings)),
         **_source(audit.state),
         "missing_roles": [role.as_json() for role in sorted(audit.facts.matrix.rbac.missing_roles)],
+        "policies": [report.as_json() for report in audit.policies],
+        "passed_over": audit.state.passed_over,
         "waivers": review.waivers_json,
         "skipped_rules": audit.skipped_as_json,
         "undecided": [{"rule": rule, "object": ref.as_json()} for rule, ref in sorted(audit.undecided.values())],

@@ -4,10 +4,14 @@ import re
 from typing import Any
 
 _PLAIN = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
+_BLOCK = re.compile(r"[!-~][ -~]*\n(?:[ -~]+\n?)*+")
 
 
-def to_yaml(document: Any) -> str:
-    """Whatever could be read as a number, a boolean or an escape is quoted, in ASCII."""
+def to_yaml(document: Any, *, for_people: bool = False) -> str:
+    """Whatever could be read as a number, a boolean or an escape is quoted, in ASCII.
+
+    For people, lines of text stand as a block and short lists on one line.
+    """
     import yaml  # a scan for a terminal has no use for it
 
     class Dumper(yaml.CSafeDumper):
@@ -15,8 +19,14 @@ def to_yaml(document: Any) -> str:
             return True
 
     def text(dumper: Dumper, value: str) -> yaml.Node:
-        return dumper.represent_scalar("tag:yaml.org,2002:str", str(value), None if _PLAIN.fullmatch(value) else '"')
+        style = "|" if for_people and _BLOCK.fullmatch(value) else None if _PLAIN.fullmatch(value) else '"'
+        return dumper.represent_scalar("tag:yaml.org,2002:str", str(value), style)
 
+    def sequence(dumper: Dumper, items: list[Any]) -> yaml.Node:
+        flat = for_people and all(isinstance(item, str) for item in items)
+        return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=flat)
+
+    Dumper.add_representer(list, sequence)
     Dumper.add_representer(str, text)
     Dumper.add_multi_representer(str, text)
     return yaml.dump(document, Dumper=Dumper, sort_keys=False, width=10**6)

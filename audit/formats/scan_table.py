@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import groupby, islice
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -10,12 +10,15 @@ from rich.table import Table
 from audit.engine import Audit
 from audit.facts import Extra
 from audit.findings import Finding
+from audit.formats.policy_table import not_checked
 from audit.formats.terminal import indented, missing_coverage, route, severity_label, source_note, text
 from audit.review import Review
 from audit.rules import RULES
+from audit.rules.policies import violation
 from audit.wording import count, listing
 
 _MOST_ROUTES = 4
+_MOST_VIOLATIONS = 25
 _EXPECTED = [extra.lacking for extra in Extra]
 
 
@@ -26,9 +29,16 @@ def scan_table(review: Review) -> Iterator[RenderableType]:
         yield text(severity_label(severity), "  ", (rule.title, "bold"), "  ", (rule.id, "dim"))
         yield indented(text((rule.risk, "dim")), 2)
         yield text()
-        for finding in group:
+        # One new policy can object to every workload of a cluster.
+        for finding in islice(group, _MOST_VIOLATIONS if rule is violation else None):
             yield from _finding(finding, audit)
+        if rest := len(list(group)):
+            yield indented(text(f"and {rest:,} more; --format json lists them all"), 2)
+            yield text()
     yield from _not_judged(audit)
+    yield from not_checked(audit.policies)
+    if passed_over := audit.state.passed_over:
+        yield text(("Not checked: ", "yellow"), f"{count(len(passed_over), 'part')} of the input, as the warnings say.")
     yield _verdict(review)
     yield from _accepted(review)
     if audit.skipped and not audit.state.refused:
@@ -95,7 +105,7 @@ def _verdict(review: Review) -> RenderableType:
         ran = f"Not counted: {listing(besides)}. {ran}"
     if review.unanswered:
         tally = Counter(finding.severity for finding in review.unanswered)
-        totals = ", ".join(f"{number} {severity}" for severity, number in tally.items())
+        totals = ", ".join(f"{number:,} {severity}" for severity, number in tally.items())
         return text((count(len(review.unanswered), "finding"), "bold"), f": {totals}. {ran}.")
     if audit.state.refused:
         return text(("Not a clean result:", "bold red"), f" nothing was found in what could be read. {ran}.")

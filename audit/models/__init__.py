@@ -1,5 +1,6 @@
 from audit.models.findings import Finding, FindingQuerySet, Revision
 from audit.models.grants import OF_OUTER_HOLDER, Grant, GrantQuerySet, Holder, HolderQuerySet
+from audit.models.policies import Guard, Policy, PolicyViolation
 from audit.models.waivers import Waived, Waiver, WaiverQuerySet
 
 __all__ = [
@@ -8,8 +9,11 @@ __all__ = [
     "FindingQuerySet",
     "Grant",
     "GrantQuerySet",
+    "Guard",
     "Holder",
     "HolderQuerySet",
+    "Policy",
+    "PolicyViolation",
     "Revision",
     "Waived",
     "Waiver",

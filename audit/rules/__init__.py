@@ -1,14 +1,14 @@
 """The catalogue. A rule is in it by being declared in one of these modules."""
 
 from audit.findings import Rule
-from audit.rules import access, admin, allocation, cpu_pools, ineffective, metrics, pools, shared_cpus
+from audit.rules import access, admin, allocation, cpu_pools, ineffective, metrics, policies, pools, shared_cpus
 
 RULES: dict[str, Rule] = {
     rule.id: rule
     for rule in sorted(
         (
             value
-            for module in (access, ineffective, admin, allocation, pools, shared_cpus, cpu_pools, metrics)
+            for module in (access, ineffective, admin, allocation, pools, shared_cpus, cpu_pools, metrics, policies)
             for value in vars(module).values()
             if isinstance(value, Rule)
         ),

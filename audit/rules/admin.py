@@ -4,6 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 
+from audit.admission import guards
+from audit.admission.attempts import already_refused, asking_for_admin_access, labelling
+from audit.admission.court import Attempt
 from audit.facts import Extra, Facts, Refusal
 from audit.findings import Severity, Violation, rule
 from audit.grants import Capability, Grant, Path, sorted_paths
@@ -144,6 +147,20 @@ def admin_label_inert(facts: Facts) -> Iterator[Violation]:
             yield Violation(namespace.ref, message, [f"label {label}" for label in meant])
 
 
+def _labelling_refused(facts: Facts, grants: list[Grant]) -> tuple[str, list[Ref]]:
+    def attempts() -> Iterator[Attempt]:
+        for grant in grants:
+            name = "any-namespace" if grant.namespace == "*" else grant.namespace
+            known = facts.state.get(namespace_ref(name))
+            ways = sorted({path.resource.partition("/")[2] for path in grant.paths})
+            yield from labelling(grant.subject, name, known if isinstance(known, Namespace) else None, ways)
+
+    court = facts.admission.court
+    claiming = (attempt for grant in grants for attempt in asking_for_admin_access(grant.namespace.replace("*", "any")))
+    refused = already_refused(court, attempts(), "it the label")
+    return refused if refused[0] else already_refused(court, claiming, "admin access there")
+
+
 @rule(
     id="admin-label-self-service",
     severity=Severity.HIGH,
@@ -154,18 +171,19 @@ def admin_label_inert(facts: Facts) -> Iterator[Violation]:
     "status or finalize subresource.",
     controls=("CIS 5.1.1", "CIS 5.1.3", "NIST AC-6(10)"),
     needs=kinds.RBAC,
+    guard=guards.ADMIN_LABEL,
 )
 def admin_label_self_service(facts: Facts) -> Iterator[Violation]:
     for holder in facts.matrix.holders.values():
-        labelling = holder.own(Capability.LABEL_NAMESPACE)
-        if not labelling or holder.cluster_admin or is_broad(holder.subject):
+        rights = holder.own(Capability.LABEL_NAMESPACE)
+        if not rights or holder.cluster_admin or is_broad(holder.subject):
             continue
         creating = defaultdict(set)
         for permission, resource in facts.matrix.rbac.creating_claims(holder.subject):
             creating[permission.namespace].add(Path.of(holder.subject, permission, resource))
         usable: list[Grant] = []
         paths: set[Path] = set()
-        for grant in labelling:
+        for grant in rights:
             where = list(creating) if grant.namespace == "*" else ["*", grant.namespace]
             if creates := {path for namespace in where for path in creating.get(namespace, ())}:
                 usable.append(grant)
@@ -173,10 +191,12 @@ def admin_label_self_service(facts: Facts) -> Iterator[Violation]:
         if usable:
             everywhere = any(grant.namespace == "*" for grant in usable)
             places = "any namespace" if everywhere else count(len(usable), "namespace")
+            guarded, policies = _labelling_refused(facts, usable)
             yield Violation(
                 holder.subject,
-                f"It may label {places} for admin access, and create claims there.",
+                f"It may label {places} for admin access, and create claims there.{guarded}",
                 [fact for grant in usable for fact in grant_facts(grant)],
+                policies,
                 paths=sorted_paths(paths),
                 severity=Severity.INFO if everywhere else None,
             )
@@ -192,6 +212,7 @@ def admin_label_self_service(facts: Facts) -> Iterator[Violation]:
     controls=("CIS 5.1.4", "NIST AC-6"),
     needs=(kinds.NAMESPACES,),
     uses=(kinds.CLAIMS,),
+    guard=guards.ADMIN_ACCESS,
 )
 def admin_namespace_shared(facts: Facts) -> Iterator[Violation]:
     ordinary = defaultdict(list)
@@ -203,8 +224,11 @@ def admin_namespace_shared(facts: Facts) -> Iterator[Violation]:
         if claims := ordinary[name]:
             reasons["holds ordinary claims"] = f"holds {count(len(claims), 'allocated ordinary claim')}"
         if reasons:
-            message = f"It allows admin access, and {listing(reasons.values())}."
-            yield Violation(namespace_ref(name), message, list(reasons), some(claims))
+            guarded, policies = already_refused(
+                facts.admission.court, asking_for_admin_access(name), "admin access there"
+            )
+            message = f"It allows admin access, and {listing(reasons.values())}.{guarded}"
+            yield Violation(namespace_ref(name), message, list(reasons), [*some(claims), *policies])
 
 
 @rule(

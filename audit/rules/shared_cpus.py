@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
+from audit.admission import guards
+from audit.admission.attempts import already_refused, annotating_by_hand
 from audit.cpu import Cause
 from audit.facts import Extra, Facts
 from audit.findings import Severity, Violation, rule
@@ -119,6 +121,7 @@ def annotation_missing(facts: Facts) -> Iterator[Violation]:
     controls=("NIST AC-6", "NIST AC-6(10)"),
     needs_one_of=POD_MAKERS,
     extra=Extra.CPUS,
+    guard=guards.SHARED_CPUS,
 )
 def annotation_forged(facts: Facts) -> Iterator[Violation]:
     def faults_of(maker: PodMaker) -> Faults:
@@ -129,7 +132,11 @@ def annotation_forged(facts: Facts) -> Iterator[Violation]:
                 sentence = f"It is annotated by hand to give shared CPUs to {container.name}, which {which}."
                 yield sentence, f"annotation-forged: container {container.name}"
 
-    return _by_owner(facts, faults_of)
+    for found in _by_owner(facts, faults_of):
+        guarded, policies = already_refused(
+            facts.admission.court, annotating_by_hand(found.object.namespace), "new such pods"
+        )
+        yield replace(found, message=found.message + guarded, related=[*found.related, *policies])
 
 
 @rule(

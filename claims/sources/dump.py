@@ -6,10 +6,12 @@ from typing import Annotated
 
 import msgspec
 
+from claims.catalogue import Catalogue
 from claims.decode import READERS, DecodeError
 from claims.kinds import KINDS
 from claims.objects import Record
 from claims.state import ClusterState, Coverage, ServerInfo
+from claims.whole import Parameters
 
 KIND = "ClaimwatchDump"
 FORMAT = 1
@@ -27,6 +29,8 @@ class _Dump(_Header):
     coverage: dict[str, Coverage]
     causes: dict[str, str]
     objects: dict[str, msgspec.Raw]
+    catalogue: Catalogue = msgspec.field(default_factory=Catalogue)
+    parameters: dict[str, Parameters] = {}
 
 
 def encode_dump(state: ClusterState) -> bytes:
@@ -36,6 +40,8 @@ def encode_dump(state: ClusterState) -> bytes:
     }
     coverage = {name: state.coverage[kind] for name, kind in KINDS.items()}
     dump = _Dump(KIND, FORMAT, state.taken_at, state.address, state.server, coverage, state.causes_by_name, objects)
+    dump.catalogue = state.catalogue
+    dump.parameters = {binding: found.without_bodies() for binding, found in state.parameters.items()}
     return msgspec.json.encode(dump) + b"\n"
 
 
@@ -44,7 +50,9 @@ def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
         if (written := msgspec.json.decode(data, type=_Header).format) > FORMAT:
             raise DecodeError(f"this dump has format {written}, and this Claimwatch reads {FORMAT}; upgrade it")
         dump = msgspec.json.decode(data, type=_Dump)
-        state = ClusterState(dump.taken_at, dump.server, address=dump.address)
+        state = ClusterState(
+            dump.taken_at, dump.server, address=dump.address, catalogue=dump.catalogue, parameters=dump.parameters
+        )
         for name, kind in KINDS.items():
             state.coverage[kind] = dump.coverage.get(name, Coverage.ABSENT)
             state.causes[kind] = dump.causes.get(name, "")

@@ -1,12 +1,11 @@
 """Cluster state from files, folders and standard input."""
 
-import json
 import unicodedata
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from datetime import UTC, datetime
 from difflib import SequenceMatcher
-from itertools import repeat
-from typing import Any, NamedTuple
+from functools import partial
+from pathlib import Path
 
 import msgspec
 
@@ -14,35 +13,15 @@ from claims import kinds
 from claims.decode import DecodeError, decode, mentions_shared_cpus, unknown_rbac_fields
 from claims.errors import InputError
 from claims.kinds import Kind
-from claims.objects import PodMaker
-from claims.refs import Location
-from claims.sources import dump, json_text, must_gather, yaml_text
+from claims.objects import AdmissionRecord, PodMaker, Record
+from claims.parameters import collect_for_policies
+from claims.sources import dump, must_gather
+from claims.sources.file_objects import FileObjects
+from claims.sources.items import Item, items_in
 from claims.sources.progress import SILENT, Progress
 from claims.sources.text_files import display_name, files_under, read_text
 from claims.state import ClusterState, Coverage
-
-_MAX_FLOW_YAML = 2**20
-_ItemType = tuple[str, str]  # the apiVersion and kind that a list gives its items; empty for a plain List
-
-
-class _Head(msgspec.Struct, rename="camel"):
-    """Enough of a value to tell what it is."""
-
-    api_version: Any = None
-    kind: Any = None
-    metadata: msgspec.Raw = msgspec.Raw()
-    items: list[msgspec.Raw] | dict[str, Any] | str | float | bool | None = None
-
-
-_JSON_HEAD = msgspec.json.Decoder(_Head | list[msgspec.Raw] | str | float | bool | None)
-
-
-class _Item(NamedTuple):
-    api_version: str
-    kind: str
-    source: Any
-    location: Location
-    one_page: bool = False  # of a list that goes on
+from claims.whole import NOT_KNOWN_YET, UNKNOWN, unknown_paths
 
 
 def read_files(
@@ -71,21 +50,28 @@ class _Reader:
         self.found_any = False
         self.empty_files: list[str] = []
         self.lost_objects = False
+        self.texts: list[Callable[[], Iterator[Item]]] = []
 
     def read(self, path: str) -> bool:
         """Whether the file held any Kubernetes object."""
         file, text = display_name(path), read_text(path)
         undecodable = "\ufffd" in text
-        items, found = _items(text, file), False
+        items, found = items_in(text, file), False
+        # A pipe cannot be read twice.
+        read_again = partial(_read_whole, path, None if path != "-" and Path(path).is_file() else text)
         del text  # a kubectl dump is hundreds of megabytes
         try:
             for item in items:
+                if item.passed_over:
+                    self._pass_over(item, item.passed_over)
+                    continue
                 found = self.found_any = True
                 self._add(item, undecodable)
         except RecursionError:
             raise InputError(f"{file}: nested past the limit that any Kubernetes object stays within") from None
         except msgspec.DecodeError as error:
             raise InputError(f"{file}: not valid JSON: {error}") from None
+        self.texts.append(read_again)
         return found
 
     def read_gathered(self, path: str, place: tuple[str, ...]) -> None:
@@ -93,18 +79,38 @@ class _Reader:
         try:
             if not must_gather.holds_other_kind(place):
                 self.read(path)
+            elif not must_gather.holds_secrets(place):
+                self.texts.append(partial(_read_gathered_whole, path, self.warn))
         except InputError as error:
             self.warn(f"passed over {error}")
             self.lost_objects |= must_gather.holds_objects(place)
 
-    def _add(self, item: _Item, undecodable: bool) -> None:
+    def _pass_over(self, item: Item, what_and_why: str) -> None:
+        self.state.passed_over.append(f"{item.location}: {what_and_why}")
+        self.warn(f"{item.location}: not checked: {what_and_why}")
+        self.lost_objects = True
+
+    def _decode_planned(self, kind: Kind, item: Item) -> Record | None:
+        """An object is left out if a value that a rule would read is not known yet."""
+        try:
+            record = decode(kind, item.source, self.namespace)
+            if UNKNOWN not in msgspec.json.encode(record).decode():
+                return record
+        except DecodeError:
+            if not any(unknown_paths(item.source)):
+                raise
+        name, paths = item.source["metadata"].get("name", ""), ", ".join(list(unknown_paths(item.source))[:3])
+        self._pass_over(item, f"{kind.name} {name}: {paths} {NOT_KNOWN_YET}")
+        return None
+
+    def _add(self, item: Item, undecodable: bool) -> None:
         try:
             if item.kind == dump.KIND:
                 if self.dumped:
                     raise DecodeError("a second dump; give one at a time")
                 is_json = isinstance(item.source, bytes | msgspec.Raw)
                 self.dumped = dump.decode_dump(item.source if is_json else msgspec.json.encode(item.source))
-                return
+                return None
             if not (kind := _kind_of(item)):
                 if (meant := kinds.KINDS.get(item.kind)) and _looks_like(item.api_version, f"{meant.group}/v1"):
                     self.warn(
@@ -112,18 +118,24 @@ class _Reader:
                     )
                 elif item.source is not None and mentions_shared_cpus(item.source, "containers"):
                     self.warn(f"{item.location}: a {item.kind} is not read, so only its pods' shared CPUs are judged")
-                return
+                return None
             if item.one_page:
                 self.paged.add(kind)
             self.seen.add(kind)
             if item.source is None:
-                return
-            record = decode(kind, item.source, self.namespace)
+                return None
+            record = self._decode_planned(kind, item) if item.planned else decode(kind, item.source, self.namespace)
+            if not record:
+                return None
             if undecodable and "\ufffd" in repr(record):
                 raise DecodeError("holds bytes that are not UTF-8 text; save the file as UTF-8")
         except DecodeError as error:
+            if "admissionpolic" in item.kind.lower():
+                return self._pass_over(item, f"{item.kind}: {error}")  # only the policy rules depend on it
             raise InputError(f"{item.location}: {item.kind}: {error}") from None
         ref = record.ref
+        if isinstance(record, AdmissionRecord) and record.unreadable:
+            self.warn(f"{item.location}: not checked: {ref}: {record.unreadable}")
         if kind in kinds.RBAC and not record.uid:
             for name in unknown_rbac_fields(item.source):
                 self.warn(f"{item.location}: {ref}: unknown field {name!r} is ignored; kubectl would refuse it")
@@ -134,6 +146,7 @@ class _Reader:
             self.warn(f"{item.location}: {ref} replaces the one at {self.state.locations[ref]}")
         self.state.add(kind, [record])
         self.state.locations[ref] = item.location
+        return None
 
     def finish(self, paths: Sequence[str], complete: bool) -> ClusterState:
         if not self.found_any:
@@ -154,14 +167,31 @@ class _Reader:
         for kind in self.paged:
             self.warn(f"a {kind.name}List is only one page of its list, so that kind is partial")
             self.state.coverage[kind] = Coverage.PARTIAL
+        texts = self.texts
+        whole = FileObjects(lambda: (item for read in texts for item in read()), self.namespace)
+        if self.state.policies:
+            whole.held()  # now, while the files are as they were
+        collect_for_policies(self.state, whole, complete=complete)
         return self.state
+
+
+def _read_whole(path: str, text: str | None) -> Iterator[Item]:
+    items = items_in(read_text(path) if text is None else text, display_name(path), whole=True)
+    return (item for item in items if not item.passed_over)
+
+
+def _read_gathered_whole(path: str, warn: Callable[[str], None]) -> Iterator[Item]:
+    try:
+        yield from _read_whole(path, None)
+    except (InputError, RecursionError, msgspec.DecodeError) as error:
+        warn(f"policies were not tried on {display_name(path)}: {error}")
 
 
 def _looks_like(written: str, right: str) -> bool:
     return SequenceMatcher(None, written[:100], right).ratio() > 0.85
 
 
-def _kind_of(item: _Item) -> Kind | None:
+def _kind_of(item: Item) -> Kind | None:
     """None for a kind that the audit does not read. A slip in a kind that it does read must not hide the object."""
     group, _, version = item.api_version.rpartition("/")
     if kind := kinds.find_kind(group, item.kind):
@@ -174,92 +204,3 @@ def _kind_of(item: _Item) -> Kind | None:
         right = meant.api_version
         raise DecodeError(f"no such kind in {item.api_version!r}; write `apiVersion: {right}` and `kind: {meant.name}`")
     return None
-
-
-def _items(text: str, file: str) -> Iterator[_Item]:
-    refusal = None
-    if text[:1000].lstrip().startswith(("{", "[")):
-        try:
-            values = json_text.values(text)
-        except json.JSONDecodeError as error:
-            refusal = InputError(
-                f"{file}:{error.lineno}: not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
-            )
-            if len(text) > _MAX_FLOW_YAML:
-                raise refusal from None
-        else:
-            del text
-            for value, line in values:
-                yield from _unpack_json(value, Location(file, line))
-            return
-    try:
-        # Like kubectl, read what only starts like JSON as YAML.
-        for document, location, lines in yaml_text.documents(text, file):
-            yield from _unpack_yaml(document, location, lines)
-    except InputError:
-        if refusal and "{{" not in text:
-            raise refusal from None
-        raise
-
-
-def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: _ItemType | None = None) -> Iterator[_Item]:
-    head = _JSON_HEAD.decode(value)
-    if isinstance(head, list):
-        head = _Head(kind="List", items=head)
-    if not isinstance(head, _Head):
-        return
-    if not _is_list(head.kind, head.items):
-        yield from _object(head.api_version, head.kind, len(head.metadata) > 0, msgspec.Raw(value), at, of_list)
-        return
-    items = head.items if isinstance(head.items, list) else []
-    item_type = yield from _list_marker(
-        head.api_version, head.kind, msgspec.json.decode(bytes(head.metadata) or b"{}"), at
-    )
-    for item, line in zip(items, json_text.item_lines(bytes(value), items, at.line), strict=True):
-        yield from _unpack_json(item, Location(at.file, line), item_type)
-
-
-def _unpack_yaml(value: Any, at: Location, lines: list[int], of_list: _ItemType | None = None) -> Iterator[_Item]:
-    if isinstance(value, list):
-        value = {"kind": "List", "items": value}
-    if not isinstance(value, dict):
-        return
-    api_version, kind, items = value.get("apiVersion"), value.get("kind"), value.get("items")
-    if not _is_list(kind, items):
-        yield from _object(api_version, kind, "metadata" in value, value, at, of_list)
-        return
-    items = items or []
-    item_type = yield from _list_marker(api_version, kind, value.get("metadata"), at)
-    starts: Iterable[int] = lines if len(lines) == len(items) else repeat(at.line)
-    for item, line in zip(items, starts, strict=False):
-        yield from _unpack_yaml(item, Location(at.file, line, at.chart), [], item_type)
-
-
-def _is_list(kind: object, items: object) -> bool:
-    if kind is None:
-        return isinstance(items, list)
-    return isinstance(kind, str) and kind.endswith("List") and isinstance(items, list | None)
-
-
-def _list_marker(api_version: object, kind: object, meta: object, at: Location) -> Generator[_Item, None, _ItemType]:
-    """Returns the type of the list's items, which a raw API list leaves out. Even empty, it shows that kind."""
-    item_kind = str(kind or "").removesuffix("List")
-    if not item_kind:
-        return "", ""
-    yield _Item(str(api_version or ""), item_kind, None, at, isinstance(meta, dict) and bool(meta.get("continue")))
-    return str(api_version or ""), item_kind
-
-
-def _object(
-    api_version: object, kind: object, has_metadata: bool, source: Any, at: Location, of_list: _ItemType | None
-) -> Iterator[_Item]:
-    if of_list:
-        api_version, kind = api_version or of_list[0], kind or of_list[1]
-    if kind == dump.KIND:
-        yield _Item("", dump.KIND, source, at)
-    elif api_version and kind and isinstance(api_version, str) and isinstance(kind, str):
-        if has_metadata or kind in kinds.KINDS:  # a kubeconfig has a kind too
-            yield _Item(api_version, kind, source, at)
-    elif has_metadata and (api_version or kind or of_list):
-        missing = "apiVersion" if kind and isinstance(kind, str) else "kind"
-        raise InputError(f"{at}: this object has no `{missing}`")

@@ -1,6 +1,6 @@
 """Reads objects from an API server in whichever version it serves, a page at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -25,7 +25,7 @@ class _ListMeta(msgspec.Struct):
     version: str = msgspec.field(default="", name="resourceVersion")
 
 
-class _Page(msgspec.Struct):
+class Page(msgspec.Struct):
     # Both are required, so that a proxy's stray JSON is not read as an empty list.
     metadata: _ListMeta
     items: list[msgspec.Raw] | None
@@ -47,8 +47,18 @@ class _Groups(msgspec.Struct):
     groups: list[_Group]
 
 
+class Served(_Named):
+    kind: str = ""
+    namespaced: bool = True
+    verbs: list[str] | None = None
+
+
 class _Resources(msgspec.Struct):
-    resources: list[_Named]
+    resources: list[Served]
+
+
+OnPage = Callable[[Kind, str, list[msgspec.Raw]], None]  # a kind, its version, and whole objects of it
+_Query = dict[str, str]
 
 
 class Listing(NamedTuple):
@@ -66,17 +76,24 @@ class Lister:
             self._answers[path] = self._api.get(path)
         return self._answers[path]
 
+    def served_groups(self) -> dict[str, list[str]]:
+        """With their versions, best first."""
+        groups = msgspec.json.decode(self._discover("/apis"), type=_Groups).groups
+        return {group.name: [entry.version for entry in group.versions] for group in groups}
+
+    def served_resources(self, group: str, version: str) -> Sequence[Served]:
+        path = f"/apis/{group}/{version}" if group else f"/api/{version}"
+        return msgspec.json.decode(self._discover(path), type=_Resources).resources
+
     def version_of(self, kind: Kind) -> str | None:
         """Asks discovery. A list cannot tell: without rights, an unserved group answers 403 too."""
         if not kind.optional_versions:
             return "v1"
-        groups = msgspec.json.decode(self._discover("/apis"), type=_Groups).groups
-        served = [entry.version for group in groups if group.name == kind.group for entry in group.versions]
+        served = self.served_groups().get(kind.group)
         # A server that is starting answers /apis before it lists its groups there.
         served = served or [version for version in kind.optional_versions if self._serves(kind.group, version)]
         for version in dict.fromkeys([*(v for v in kind.optional_versions if v in served), *served]):
-            resources = msgspec.json.decode(self._discover(f"/apis/{kind.group}/{version}"), type=_Resources).resources
-            if _Named(kind.plural) in resources:
+            if any(resource.name == kind.plural for resource in self.served_resources(kind.group, version)):
                 if version not in kind.optional_versions:
                     raise RequestFailed(f"served only as {kind.group}/{version}, which Claimwatch cannot read")
                 return version
@@ -93,30 +110,37 @@ class Lister:
     def path(self, kind: Kind, namespace: str = "") -> str:
         return kind.list_path(self.version_of(kind) or "v1", quote(namespace, safe=""))
 
-    def list(self, kind: Kind, progress: Progress = SILENT, **query: str) -> Listing:
+    def list(self, kind: Kind, progress: Progress = SILENT, on_page: OnPage | None = None, **query: str) -> Listing:
         for _ in range(_ATTEMPTS - 1):
             try:
-                return self._list(kind, progress, query)
+                return self._list(kind, progress, on_page, query)
             except RequestFailed as error:
                 # A 410 offers a token to go on with, but that would mix two moments of the cluster.
                 if error.status != 410:
                     raise
-        return self._list(kind, progress, query)
+        return self._list(kind, progress, on_page, query)
 
-    def _list(self, kind: Kind, progress: Progress, query: dict[str, str]) -> Listing:
-        records, query = [], query | {"limit": str(PAGE_SIZE)}
-        while True:
-            page = msgspec.json.decode(self._api.get(self.path(kind), query), type=_Page)
+    def _list(self, kind: Kind, progress: Progress, on_page: OnPage | None, query: _Query) -> Listing:
+        records = []
+        for page in self.pages(self.path(kind), query):
+            if on_page:
+                on_page(kind, self.version_of(kind) or "v1", page.items or [])
             records += [decode(kind, item) for item in page.items or ()]
             progress.step(f"{kind.plural}: {len(records):,}")
+        return Listing(records, page.metadata.version)
+
+    def pages(self, path: str, query: _Query) -> Iterator[Page]:
+        query = query | {"limit": str(PAGE_SIZE)}
+        while True:
+            yield (page := msgspec.json.decode(self._api.get(path, query), type=Page))
             if not page.metadata.next_page:
-                return Listing(records, page.metadata.version)
+                return
             if page.metadata.next_page == query.get("continue"):
                 raise RequestFailed("the server sent the same page twice")
             query["continue"] = page.metadata.next_page
 
     def current_version(self, kind: Kind) -> str:
-        return msgspec.json.decode(self._api.get(self.path(kind), {"limit": "1"}), type=_Page).metadata.version
+        return msgspec.json.decode(self._api.get(self.path(kind), {"limit": "1"}), type=Page).metadata.version
 
     def reread(self, ref: Ref) -> Record | None:
         """The object as it is now, or None if it does not exist."""
@@ -132,6 +156,6 @@ class Lister:
 
     def relist(self, kind: Kind, field_selector: str) -> Sequence[Record]:
         try:
-            return self.list(kind, SILENT, fieldSelector=field_selector).records
+            return self.list(kind, SILENT, None, fieldSelector=field_selector).records
         except (RequestFailed, msgspec.DecodeError, DecodeError) as error:
             raise CannotConfirm(str(error)) from None

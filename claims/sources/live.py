@@ -1,6 +1,7 @@
 """Cluster state from an API server, a page at a time, so that only slim records stay in memory."""
 
 import re
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from functools import partial
 from multiprocessing.pool import ThreadPool
@@ -12,15 +13,20 @@ from claims.decode import DecodeError
 from claims.errors import InputError
 from claims.kinds import Kind
 from claims.objects import Record
+from claims.parameters import collect_for_policies
 from claims.sources.api import Api
+from claims.sources.cluster_objects import ClusterObjects
 from claims.sources.failures import RequestFailed
-from claims.sources.lister import Lister
+from claims.sources.lister import Lister, OnPage
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState, Coverage, Enforcement, ServerInfo
 
 GATE = "DRAResourceClaimGranularStatusAuthorization"
 _FIRST_WITH_GATE = (1, 36)
 _LISTS_AT_ONCE = 3
+
+# Given the state once it has its policies, it says who wants to see the pages of the other kinds.
+Tap = Callable[[ClusterState], OnPage | None]
 
 
 class _Version(msgspec.Struct, rename="camel"):
@@ -31,19 +37,29 @@ class _Version(msgspec.Struct, rename="camel"):
     emulation_minor: str = ""
 
 
-def read_cluster(api: Api, progress: Progress = SILENT) -> ClusterState:
+def read_cluster(
+    api: Api, progress: Progress = SILENT, tap: Tap | None = None, only: Sequence[Kind] = ()
+) -> ClusterState:
     if not api.verified:
         progress.warn(f"the kubeconfig says not to verify the certificate of {api.server}")
     progress.step(api.server)
     state = ClusterState(datetime.now(UTC), _server_info(api), address=api.server)
+    state.coverage = dict.fromkeys(kinds.KINDS.values(), Coverage.ABSENT)
     lister = Lister(api)
-    # Pods are most of the work, so they start first.
-    order = sorted(kinds.KINDS.values(), key=lambda kind: kind is not kinds.PODS)
     with ThreadPool(_LISTS_AT_ONCE) as pool:
-        outcomes = pool.map(partial(_collect, lister, progress), order, chunksize=1)
-    for kind, (coverage, cause, records) in zip(order, outcomes, strict=True):
-        state.coverage[kind], state.causes[kind] = coverage, cause
-        state.add(kind, records)
+
+        def collect(wanted: Sequence[Kind], on_page: OnPage | None) -> None:
+            outcomes = pool.map(partial(_collect, lister, progress, on_page), wanted, chunksize=1)
+            for kind, (coverage, cause, records) in zip(wanted, outcomes, strict=True):
+                state.coverage[kind], state.causes[kind] = coverage, cause
+                state.add(kind, records)
+
+        # Policies come first, so that they can judge the other objects while those pass by whole.
+        collect(kinds.ADMISSION, None)
+        collect_for_policies(state, ClusterObjects(lister), complete=True)
+        others = [kind for kind in only or kinds.KINDS.values() if kind not in kinds.ADMISSION]
+        # Pods are most of the work, so they start first.
+        collect(sorted(others, key=lambda kind: kind is not kinds.PODS), tap(state) if tap else None)
     return state
 
 
@@ -78,11 +94,13 @@ def _gate(api: Api) -> Enforcement:
     return Enforcement.OFF if sample[1] == b"0" else Enforcement.ON
 
 
-def _collect(lister: Lister, progress: Progress, kind: Kind) -> tuple[Coverage, str, list[Record]]:
+def _collect(
+    lister: Lister, progress: Progress, on_page: OnPage | None, kind: Kind
+) -> tuple[Coverage, str, list[Record]]:
     try:
         if not lister.version_of(kind):
             return Coverage.NOT_SERVED, "", []
-        return Coverage.COLLECTED, "", lister.list(kind, progress).records
+        return Coverage.COLLECTED, "", lister.list(kind, progress, on_page).records
     except RequestFailed as error:
         return Coverage.FORBIDDEN if error.status == 403 else Coverage.FAILED, str(error), []
     except (msgspec.DecodeError, DecodeError) as error:

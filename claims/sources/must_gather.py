@@ -45,3 +45,8 @@ def holds_other_kind(place: tuple[str, ...]) -> bool:
     if group == "pods":
         return "logs" in below[2:-1]
     return (group == "core" or "." in group) and (group, plural) not in _WANTED and plural != "deploymentconfigs"
+
+
+def holds_secrets(place: tuple[str, ...]) -> bool:
+    """Or logs: what is not opened even for a policy."""
+    return any(part.partition(".")[0] in ("secrets", "logs") for part in place[2:])

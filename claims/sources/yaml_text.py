@@ -1,7 +1,7 @@
 """YAML as kubectl reads it, with the line on which each document starts."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import yaml_rs
@@ -21,13 +21,24 @@ _PREAMBLE = re.compile(r"(?:\ufeff|[ \t]*(?:#.*)?\n|%.*(?:\n|$))*")
 _CHART = re.compile(r"^# Source: (.+?)/templates/", re.MULTILINE)
 _TOO_DEEP = re.compile(rf"\n[-?: \t]{{{MAX_INDENT}}}")
 _FIRST_ITEM = r"(?:\A|\n%s:[ \t]*)(?:\n[ \t]*(?:#.*)?)*?(\n *-)\s"
+_OLD_BOOLEANS = {
+    spelled: meaning
+    for meaning, words in {"true": ("y", "yes", "on"), "false": ("n", "no", "off")}.items()
+    for word in words
+    for spelled in (word, word.title(), word.upper())
+}
+_OLD_OCTAL = re.compile(r"0[0-7]+")
+_HAS_OLD_SCALAR = re.compile(rf"[:,\[-] *(?:{'|'.join(_OLD_BOOLEANS)}|{_OLD_OCTAL.pattern}) *(?:[\n,\]}}#]|$)")
 _RENDER_FIRST = "this looks like a template; render it first, as in `helm template CHART | claimwatch scan -`"
 
 
 def documents(
-    text: str, file: str, items_key: str = "items", *, unique_keys: bool = False
+    text: str, file: str, items_key: str = "items", *, unique_keys: bool = False, every_scalar: bool = False
 ) -> Iterator[tuple[Any, Location, list[int]]]:
-    """Each document that is not empty, where it starts, and the lines of its items if it is a list."""
+    """Each document that is not empty, where it starts, and the lines of its items if it is a list.
+
+    The decoder mends `yes` in the few fields that it reads. With `every_scalar`, all are read as YAML 1.1 has them.
+    """
     line = 0
     # Every piece but the first begins with the rest of its separator's line.
     for piece in _SEPARATOR.split("\n" + text):
@@ -38,7 +49,7 @@ def documents(
             continue
         chart = _CHART.search(preamble)
         location = Location(file, start, chart[1] if chart else "")
-        if (document := _load(body, location, unique_keys)) is not None:
+        if (document := _load(body, location, unique_keys, every_scalar)) is not None:
             yield document, location, _item_lines(body, start - 1, items_key)
 
 
@@ -53,7 +64,7 @@ def _item_lines(body: str, line: int, items_key: str) -> list[int]:
     return lines
 
 
-def _load(body: str, location: Location, unique_keys: bool) -> Any:
+def _load(body: str, location: Location, unique_keys: bool, every_scalar: bool) -> Any:
     """`body` starts with one added line break, so that its line 2 is the document's first."""
 
     def refuse(line: int, cause: str) -> InputError:
@@ -70,6 +81,8 @@ def _load(body: str, location: Location, unique_keys: bool) -> Any:
         raise refuse(body.count("\n", 0, second) + 2, "another object starts here; put a line of --- before it")
     try:
         document = _parse(body, unique_keys)
+        if every_scalar and len(body) <= _MAX_HANDWRITTEN and _HAS_OLD_SCALAR.search(body):
+            document = _parse_as_libyaml(body, unique_keys, _as_yaml_1_2) or document
         return _resolve(document) if "<<" in body or "{{" in body else document
     except _Unrendered:
         template = re.search(r"[:-]\s+\{\{", body)
@@ -85,18 +98,32 @@ def _load(body: str, location: Location, unique_keys: bool) -> Any:
 def _parse(body: str, unique_keys: bool) -> Any:
     try:
         return _parse_strictly(body, unique_keys)
-    except yaml_rs.YAMLDecodeError as error:
+    except yaml_rs.YAMLDecodeError:
         if len(body) > _MAX_HANDWRITTEN:
             raise
         # kubectl's parser descends from libyaml and allows what YAML 1.2 does not, such as a tab after a colon
-        # or a closing bracket to the left of its key. libyaml writes such a document out again in strict form.
-        import yaml
+        # or a closing bracket to the left of its key.
+        if (document := _parse_as_libyaml(body, unique_keys)) is None:
+            raise
+        return document
 
-        try:
-            tidied = yaml.emit(_shallow(yaml.parse(body, yaml.CSafeLoader), error), Dumper=yaml.CSafeDumper)
-        except yaml.YAMLError:
-            raise error from None
-        return _parse_strictly(tidied, unique_keys)
+
+def _parse_as_libyaml(body: str, unique_keys: bool, mend: Callable[[Any], Any] = lambda event: event) -> Any:
+    """libyaml writes the document out again in strict form. None if it cannot."""
+    import yaml
+
+    try:
+        events = _shallow(yaml.parse(body, yaml.CSafeLoader), yaml.YAMLError())
+        return _parse_strictly(yaml.emit(map(mend, events), Dumper=yaml.CSafeDumper), unique_keys)
+    except yaml.YAMLError:
+        return None
+
+
+def _as_yaml_1_2(event: Any) -> Any:
+    if type(event).__name__ == "ScalarEvent" and event.implicit[0] and not event.style:
+        value = event.value
+        event.value = str(int(value, 8)) if _OLD_OCTAL.fullmatch(value) else _OLD_BOOLEANS.get(value, value)
+    return event
 
 
 def _shallow(events: Iterator[Any], refusal: Exception) -> Iterator[Any]:

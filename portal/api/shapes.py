@@ -163,6 +163,7 @@ class Rule(Shape):
     controls = texts(help_text="Related controls. No claim of compliance.")
     needs = texts()
     uses = texts()
+    guard = s.CharField(allow_null=True, help_text="The one of `policy guards` that answers it.")
 
 
 class Detail(Shape):

@@ -3,7 +3,16 @@ from typing import Any
 from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
-from portal.api import cpu_views, history_views, metric_views, report_views, timeline_views, views, waiver_views
+from portal.api import (
+    cpu_views,
+    history_views,
+    metric_views,
+    policy_views,
+    report_views,
+    timeline_views,
+    views,
+    waiver_views,
+)
 
 _ALL: dict[str, Any] = {"get": "list", "post": "create"}
 _ONE: dict[str, Any] = {"get": "retrieve", "patch": "partial_update", "delete": "destroy"}
@@ -23,6 +32,10 @@ urlpatterns = [
     path("v1/clusters/<slug:slug>/shared-cpu-pods/", cpu_views.SharedCpuPods.as_view({"get": "show"})),
     path("v1/clusters/<slug:slug>/metrics/", metric_views.Metrics.as_view({"get": "show"})),
     path("v1/clusters/<slug:slug>/changes/", history_views.Changes.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/policies/", policy_views.Policies.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/policies/<str:name>/", policy_views.OnePolicy.as_view({"get": "retrieve"})),
+    path("v1/clusters/<slug:slug>/policy-violations/", policy_views.PolicyViolations.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/guards/", policy_views.Guards.as_view({"get": "show"})),
     path("v1/waivers/", waiver_views.Waivers.as_view(_ALL)),
     path("v1/waivers/export/", waiver_views.WaiverFile.as_view({"get": "show"}), name="waiver-file"),
     path("v1/waivers/<int:id>/", waiver_views.Waivers.as_view({"get": "retrieve", "delete": "destroy"})),

@@ -8,7 +8,7 @@ import click
 
 from audit.wording import printable
 from claims.errors import InputError
-from portal.cli import auditing, clusters, people, reports, serving
+from portal.cli import auditing, clusters, people, policies, reports, serving
 
 
 class _Commands(click.Group):
@@ -27,7 +27,14 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[*auditing.COMMANDS, *serving.COMMANDS, *clusters.COMMANDS, *reports.COMMANDS, *people.COMMANDS],
+    commands=[
+        *auditing.COMMANDS,
+        *policies.COMMANDS,
+        *serving.COMMANDS,
+        *clusters.COMMANDS,
+        *reports.COMMANDS,
+        *people.COMMANDS,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 @click.version_option(package_name="claimwatch")

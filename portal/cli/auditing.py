@@ -1,18 +1,16 @@
 """The commands that need no server or database."""
 
-import gc
 import gzip
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime
 from typing import Any
 
 import click
 
+from audit.admission.session import Admission
 from audit.baseline import Baseline
 from audit.engine import run_audit
-from audit.facts import Confirm
 from audit.findings import Severity
 from audit.formats.as_csv import matrix_csv
 from audit.formats.as_json import matrix_document, scan_document, to_text
@@ -22,7 +20,6 @@ from audit.formats.matrix_table import matrix_table
 from audit.formats.rules_table import catalogue_table, rule_table
 from audit.formats.scan_table import scan_table
 from audit.matrix import Matrix
-from audit.rbac import Rbac
 from audit.review import Review
 from audit.rules import RULES
 from audit.selection import select
@@ -30,64 +27,10 @@ from audit.waiver_file import read_waivers
 from audit.wording import count, listing
 from claims.errors import InputError
 from claims.sources.dump import encode_dump
-from claims.sources.files import read_files
 from claims.sources.reader_role import reader_binding, reader_role
 from claims.sources.text_files import display_name
-from claims.state import ClusterState
 from portal.cli import console, options
-
-EXIT_FINDINGS = 1
-EXIT_INCOMPLETE = 3
-
-
-@contextmanager
-def _live(kubeconfig: str | None, context: str | None) -> Iterator[tuple[ClusterState, Confirm]]:
-    # The Kubernetes client takes longer to import than a chart takes to scan.
-    from claims.sources.api import Api
-    from claims.sources.kubeconfig import find_target
-    from claims.sources.lister import Lister
-    from claims.sources.live import read_cluster
-
-    with Api(find_target(kubeconfig, context)) as api, console.progress() as progress:
-        yield read_cluster(api, progress), Lister(api)
-
-
-@contextmanager
-def _opened(
-    paths: tuple[str, ...],
-    kubeconfig: str | None,
-    context: str | None,
-    namespace: str,
-    complete: bool,
-    now: datetime | None,
-) -> Iterator[tuple[ClusterState, Confirm | None]]:
-    """The source's state, and for a live cluster the means to look again."""
-    if paths and (kubeconfig or context):
-        raise InputError("give either files or --kubeconfig and --context, not both")
-    if not paths and namespace != "default":
-        console.note("warning: -n is for objects in files; a live scan always covers the whole cluster")
-    with ExitStack() as stack:
-        # Reading makes many objects and no cycles, so the collector would only search them again and again.
-        gc.disable()
-        stack.callback(gc.enable)
-        if paths:
-            progress = stack.enter_context(console.progress())
-            state, confirm = read_files(paths, namespace=namespace, complete=complete, progress=progress), None
-        else:
-            state, confirm = stack.enter_context(_live(kubeconfig, context))
-        state.taken_at = now or state.taken_at
-        yield state, confirm
-
-
-def warn_of_missing_roles(state: ClusterState, rbac: Rbac) -> None:
-    if state.from_manifests and (missing := sorted(rbac.missing_roles)):
-        console.note(f"warning: bound but not in the files, so taken to give nothing: {listing(map(str, missing))}")
-
-
-def _exit_if_incomplete(state: ClusterState) -> None:
-    if state.refused:
-        console.note(f"claimwatch: incomplete: could not list {listing((kind.name for kind in state.refused), most=8)}")
-        sys.exit(EXIT_INCOMPLETE)
+from portal.cli.sources import EXIT_FINDINGS, exit_if_incomplete, live, opened, read_once, warn_of_missing_roles
 
 
 @click.command()
@@ -116,15 +59,14 @@ def scan(
     helm template ./chart | claimwatch scan -n dra -
     claimwatch scan rendered.yaml --baseline main.json --format sarif -o claimwatch.sarif
     """
-    if [baseline, waivers, *source["paths"]].count("-") > 1:
-        raise InputError("standard input can be read only once")
+    read_once(baseline, waivers, *source["paths"])
     # Read first: a slip in one should not cost a scan, and -o may name the baseline.
     terms, earlier = (
         read_waivers(waivers) if waivers is not None else (),
         Baseline(baseline) if baseline is not None else None,
     )
-    with _opened(**source) as (state, confirm):
-        audit = run_audit(state, confirm)
+    with closing(Admission()) as admission, opened(**source, admission=admission) as (state, confirm):
+        audit = run_audit(state, confirm, admission=admission)
     warn_of_missing_roles(audit.state, audit.facts.matrix.rbac)
     now = datetime.now(UTC)
     # Not a dump's own time: a waiver that has expired since then has expired.
@@ -136,7 +78,7 @@ def scan(
         console.write_pieces(FORMATS[output_format].write(export_of(review, read_from, now)), output)
     else:
         console.write(to_text(scan_document(review)) if output_format == "json" else scan_table(review), output)
-    _exit_if_incomplete(audit.state)
+    exit_if_incomplete(audit.state)
     if fail_on != "never" and review.fails_at(Severity(fail_on)):
         sys.exit(EXIT_FINDINGS)
 
@@ -157,7 +99,7 @@ def matrix(
     claimwatch matrix --driver gpu.example.com
     claimwatch matrix --subject dra/plugin rbac.yaml
     """
-    with _opened(**source) as (state, _):
+    with opened(**source) as (state, _):
         whole = Matrix(state)
     warn_of_missing_roles(whole.state, whole.rbac)
     if driver and driver not in (*whole.drivers, "*"):
@@ -169,7 +111,7 @@ def matrix(
         console.write(matrix_table(selection, unfold=unfold), output)
     else:
         console.write(to_text(matrix_document(selection)) if output_format == "json" else matrix_csv(selection), output)
-    _exit_if_incomplete(whole.state)
+    exit_if_incomplete(whole.state)
 
 
 @click.command()
@@ -184,11 +126,11 @@ def dump(kubeconfig: str | None, context: str | None, output: str) -> None:
     \b
     claimwatch dump --context prod -o prod.json.gz
     """
-    with _live(kubeconfig, context) as (state, _):
+    with live(kubeconfig, context) as (state, _):
         data = encode_dump(state)
     console.write(gzip.compress(data, compresslevel=6) if output.endswith(".gz") else data, output)
     console.note(f"Wrote {count(sum(map(len, state.records.values())), 'object')}.")
-    _exit_if_incomplete(state)
+    exit_if_incomplete(state)
 
 
 @click.command()
@@ -214,7 +156,7 @@ def rules(rule_id: str | None, output_format: str, output: str | None) -> None:
 @click.option(
     "--bind",
     metavar="NAMESPACE/ACCOUNT",
-    type=options.Pattern("account", r"[a-z0-9-]+/[a-z0-9.-]+", "NAMESPACE/ACCOUNT"),
+    type=options.ACCOUNT,
     help="Also print a binding to this service account.",
 )
 @options.output

@@ -10,9 +10,9 @@ from audit.wording import count
 from claims.errors import InputError
 from claims.sources.files import read_files
 from portal.cli import console, options
-from portal.cli.auditing import warn_of_missing_roles
 from portal.cli.database import database
 from portal.cli.metric_options import metric_options
+from portal.cli.sources import warn_of_missing_roles
 
 if TYPE_CHECKING:
     from claims.models import Cluster, Scan

@@ -7,7 +7,8 @@ from typing import Any, TypeVar
 
 import click
 
-from claims.refs import NAMESPACE_NAME
+from audit.access import DRIVER_NAME
+from claims.refs import NAMESPACE_NAME, Ref, subject_named
 from claims.times import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -33,6 +34,29 @@ class Time(click.ParamType[datetime]):
             self.fail(f"{value!r}: {error}", param, ctx)
 
 
+_ACCOUNT = r"[a-z0-9-]+/[a-z0-9.-]+"
+
+
+class Subject(click.ParamType[Ref]):
+    name = "subject"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Ref:
+        kind, _, name = value.partition(":")
+        if name and kind.lower() in ("user", "group"):
+            return subject_named(name) if kind.lower() == "user" else Ref("", "Group", "", name)
+        if not re.fullmatch(_ACCOUNT, value):
+            self.fail(f"{value!r}: use user:NAME, group:NAME or NAMESPACE/ACCOUNT", param, ctx)
+        return Ref("", "ServiceAccount", *value.split("/"))
+
+
+def _by_account(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[Ref, list[str]]:
+    named: dict[Ref, list[str]] = {}
+    for account, _, driver in (value.partition("=") for value in values):
+        named.setdefault(Ref("", "ServiceAccount", *account.split("/")), []).append(driver)
+    return named
+
+
+ACCOUNT = Pattern("account", _ACCOUNT, "NAMESPACE/ACCOUNT")
 NAMESPACE = Pattern("namespace", NAMESPACE_NAME.pattern, "at most 63 lower-case letters, digits and '-'")
 SLUG = Pattern("slug", r"[a-zA-Z0-9][-a-zA-Z0-9_]{0,62}", "at most 63 letters, digits, '-' and '_'")
 
@@ -40,6 +64,15 @@ kubeconfig = click.option("--kubeconfig", metavar="FILE", help="The kubeconfig t
 context = click.option("--context", metavar="NAME", help="The context to use, in place of the current one.")
 interval = click.option(
     "--interval", metavar="SECONDS", type=click.IntRange(1, 31 * 86400), help="Time between scans.  [default: 300]"
+)
+drivers = click.option(
+    "--driver",
+    "drivers",
+    metavar="NS/ACCOUNT=DRIVER",
+    type=Pattern("driver", f"{_ACCOUNT}=(?i:{DRIVER_NAME.pattern})", "NAMESPACE/ACCOUNT=DRIVER"),
+    multiple=True,
+    callback=_by_account,
+    help="Say which driver an account is.",
 )
 output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
 complete = click.option(

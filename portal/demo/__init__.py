@@ -42,7 +42,7 @@ HISTORY = (
     (96, _ALWAYS),
     (47, _ALWAYS),
     (16, _ALWAYS),
-    (0, (*_ALWAYS, "recent.yaml")),
+    (0, (*_ALWAYS, "recent.yaml", "policies.yaml")),
 )
 
 # With the days that each has left.

@@ -10,9 +10,10 @@ from django.utils import timezone
 from audit.formats.exports import FORMATS
 from audit.models import Waived
 from audit.rules import RULES
+from claims.kinds import POLICIES
 from claims.refs import Ref, digest
 from claims.sightings import story_key
-from portal import finding_queries, queries, timeline_queries
+from portal import finding_queries, policy_queries, queries, timeline_queries
 from portal.filters import CONTROLS, FindingFilter
 from portal.finding_queries import WORST_FIRST
 from portal.views.visit import Visit, cluster_page
@@ -69,6 +70,7 @@ def show_finding(visit: Visit, id: int, given: dict[str, Any], errors: Any = Non
     shown = finding_queries.finding_json(visit.user, finding)
     in_paths = {Ref.from_json(entry[part]) for entry in shown["via"] for part in ("binding", "role")}
     claims = timeline_queries.claims(visit.user, visit.cluster)
+    named = [ref.key for ref in (finding.object, *map(Ref.from_json, shown["related"])) if ref.kind == POLICIES.name]
     same_object = rows.filter(object_key=finding.object_key).exclude(pk=id)
     return visit.render(
         "finding",
@@ -82,6 +84,7 @@ def show_finding(visit: Visit, id: int, given: dict[str, Any], errors: Any = Non
         shown=shown,
         related=[ref for ref in map(Ref.from_json, shown["related"]) if ref not in in_paths],
         holder=queries.holders(visit.user, visit.cluster, visit.at).filter(key=finding.object_key).first(),
+        policies=policy_queries.policies(visit.user, visit.cluster).filter(key__in=named).order_by("name")[:5],
         claim=claims.filter(story=story_key(finding.kind, finding.namespace, finding.name)).order_by("since").last(),
         episodes=same_object.filter(fingerprint=finding.fingerprint).order_by("-first_seen")[:_EPISODES_SHOWN],
         siblings=same_object.open(visit.at).exclude(fingerprint=finding.fingerprint).order_by(*WORST_FIRST),

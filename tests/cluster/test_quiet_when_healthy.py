@@ -11,9 +11,11 @@ HEALTHY_DRIVER = [
     *m.plugin(m.STATUS, m.own_node(m.GPU), m.SLICES),
     m.workload("DaemonSet", env={"DRIVER_NAME": m.GPU}),
     m.owned(m.pod("plugin-1", nodeName="node-1"), m.workload("DaemonSet")),
+    m.service_account(),
     m.node("node-1"),
     m.device_class(),
     m.resource_slice("node-1"),
+    *m.own_slices_only(),
 ]
 
 

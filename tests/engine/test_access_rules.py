@@ -11,6 +11,7 @@ from tests.support.commands import found, scan, state_of
 from tests.support.manifests import BINDING, GPU, SCHEDULING, SLICES, STATUS, any_node, own_node, plugin, rule
 
 DAEMON_SET, DEPLOYMENT = m.workload("DaemonSet"), m.workload("Deployment", "controller")
+GUARD = m.own_slices_only()
 GPU_DAEMON_SET = m.workload("DaemonSet", env={"DRIVER_NAME": GPU})
 WRITE_ALL = rule("*", "update patch", group="*")
 AS_ADMIN = m.binding("root", "cluster-admin", m.account())
@@ -90,7 +91,7 @@ ON_THE_ACCOUNT = {
     "shared with a CronJob": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET, m.workload("CronJob")], set()),
     "shared with a bare pod": ([*plugin(STATUS, any_node(GPU)), DAEMON_SET, m.pod("p")], set()),
     "a namesake in another namespace": ([*plugin(STATUS, any_node(GPU)), m.workload("DaemonSet", "d", "b")], set()),
-    "a DaemonSet on its own node": ([*plugin(STATUS, own_node(GPU), SLICES), DAEMON_SET], set()),
+    "a DaemonSet on its own node": ([*plugin(STATUS, own_node(GPU), SLICES), DAEMON_SET, *GUARD], set()),
     "a Deployment on its own node": ([*plugin(STATUS, own_node(GPU)), DEPLOYMENT], {OWN_ONLY}),
     "a StatefulSet on its own node": ([*plugin(STATUS, own_node(GPU)), m.workload("StatefulSet")], {OWN_ONLY}),
     "a Deployment beside a DaemonSet": ([*plugin(STATUS, own_node(GPU)), DEPLOYMENT, DAEMON_SET], set()),
@@ -105,8 +106,8 @@ ON_THE_ACCOUNT = {
         set(),
     ),
     "a node plugin that binds": ([*plugin(STATUS, BINDING, own_node(GPU)), DAEMON_SET], {CAN_BIND}),
-    "a slice writer that binds": ([*plugin(STATUS, BINDING, SLICES), DAEMON_SET], {CAN_BIND}),
-    "a scheduler as a DaemonSet": ([*plugin(STATUS, BINDING, SLICES, SCHEDULING), DAEMON_SET], set()),
+    "a slice writer that binds": ([*plugin(STATUS, BINDING, SLICES), DAEMON_SET, *GUARD], {CAN_BIND}),
+    "a scheduler as a DaemonSet": ([*plugin(STATUS, BINDING, SLICES, SCHEDULING), DAEMON_SET, *GUARD], set()),
     "a DaemonSet that only binds": ([*plugin(STATUS, BINDING), DAEMON_SET], set()),
     "a controller that binds": ([*plugin(STATUS, BINDING, SLICES), DEPLOYMENT], set()),
     "a driver as cluster administrator": ([AS_ADMIN, GPU_DAEMON_SET], {CAN_BIND}),

@@ -8,9 +8,12 @@ from tests.support.commands import as_json, found
 
 FINDINGS = {
     "example.yaml": set(),
-    "nvidia.yaml": set(),
-    "dranet.yaml": set(),
-    "cpu.yaml": set(),
+    "nvidia.yaml": {
+        ("policy-inert", "resourceslices-policy-dra-driver-nvidia-gpu"),
+        ("slice-writer-unguarded", "dra-driver-nvidia-gpu-service-account-kubeletplugin"),
+    },
+    "dranet.yaml": {("slice-writer-unguarded", "dranet")},
+    "cpu.yaml": {("slice-writer-unguarded", "dra-driver-cpu")},
     "intel.yaml": set(),
     "kueue.yaml": set(),
     "cohdi-before.yaml": {("status-grant-incomplete", "dds-controller-manager")},
@@ -64,8 +67,14 @@ def test_the_api_fixtures_load_alone_and_together(corpus):
     assert as_json("scan", *fixtures, "--complete")["coverage"]["ResourceSlice"] == "collected"
 
 
+def test_a_library_of_policies_is_only_unbound(corpus):
+    report = as_json("scan", corpus / "vap-library.yaml")
+    assert [finding["rule"] for finding in report["findings"]] == ["policy-unbound"] * 12
+    assert not any(policy["not_checked"] for policy in report["policies"])
+
+
 def test_files_with_nothing_for_these_rules_load_and_are_quiet(corpus):
-    others = [path for path in corpus.glob("*.yaml") if path.name not in FINDINGS]
-    assert len(others) == 5
+    others = [path for path in corpus.glob("*.yaml") if path.name not in (*FINDINGS, "vap-library.yaml")]
+    assert len(others) == 4
     for path in others:
         assert as_json("scan", path, exits=[0])["findings"] == []

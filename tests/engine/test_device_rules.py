@@ -220,6 +220,7 @@ def test_a_chart_without_slices_skips_the_rules_that_need_them():
 
 def test_a_busy_cluster_with_monitoring_on_800_nodes_gives_one_finding_a_rule():
     objects = [EXPORTER, PLUGIN, *m.plugin(m.STATUS, m.own_node(GPU), m.SLICES), DEPLOYMENT, REPLICAS]
+    objects += [m.service_account(), *m.own_slices_only()]
     for number in range(800):
         name = f"node-{number + 1}"
         exporter = m.owned(pod(f"e{number}", "watch", claim=f"e{number}", phase="Running", nodeName=name), EXPORTER)

@@ -34,7 +34,7 @@ def test_an_unchanged_cluster_writes_no_version(snapshot):
     first = snapshot([*FIXED, m.workload("Deployment")])
     rows = [list(model.objects.values()) for model in (ObjectVersion, Grant, Holder, Finding)]
     second = snapshot([*FIXED, m.workload("Deployment")])
-    assert (first.versions_written, second.versions_written, second.findings_opened) == (6, 0, 0)
+    assert (first.versions_written, second.versions_written, second.findings_opened) == (9, 0, 0)
     assert [list(model.objects.values()) for model in (ObjectVersion, Grant, Holder, Finding)] == rows
 
 

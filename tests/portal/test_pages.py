@@ -16,6 +16,7 @@ from portal import queries
 from portal.accounts import find_user
 from portal.demo import load_demo
 from portal.statistics import renew_statistics
+from portal.views.visit import PAGE_SIZE
 from tests.portal.clients import member, signed_in
 from tests.support import manifests as m
 
@@ -44,7 +45,7 @@ def matrix_row(address, name):
 def test_the_demo_shows_every_rule_and_says_that_it_is_a_demo(demo):
     load_demo()
     assert {finding.rule for finding in Finding.objects.open()} == set(RULES)
-    assert Finding.objects.exclude(resolved_at=None).count() == 3
+    assert Finding.objects.exclude(resolved_at=None).count() == 4
     assert "Demo data" in html("/clusters/demo/findings/")
 
 
@@ -66,9 +67,11 @@ def test_the_overviews_numbers_are_the_rows_behind_them(demo):
     page = html("/clusters/demo/")
     assert heading("/clusters/demo/") == "Today, 7 subjects can write any driver's status"
     tiles = re.findall(r'<a class="tile[^"]*" href="([^"]+)"><b>(\d+)</b>', page)
-    assert [number for _, number in tiles] == ["42", "3", "2", "1"]
+    assert [number for _, number in tiles] == ["53", "3", "2", "1"]
     for link, number in tiles:
-        assert html(unescape(link)).split("</table>")[0].split("<tbody>")[1].count("<tr>") == int(number), link
+        assert html(unescape(link)).split("</table>")[0].split("<tbody>")[1].count("<tr>") == min(
+            int(number), PAGE_SIZE
+        ), link
 
 
 def test_the_matrix_leads_with_the_missing_checks_and_switches(demo):
@@ -100,9 +103,9 @@ def test_a_driver_names_its_accounts_with_the_evidence(demo):
 
 def test_findings_filter_and_sort_by_their_address(demo):
     assert heading("/clusters/demo/findings/?severity=high&namespace=ci&rule=") == "1 open finding matches"
-    assert heading("/clusters/demo/findings/?status=resolved") == "3 resolved findings"
+    assert heading("/clusters/demo/findings/?status=resolved") == "4 resolved findings"
     reverse = html("/clusters/demo/findings/?sort=-severity")
-    assert reverse.rindex("severity medium") < reverse.rindex("severity critical")
+    assert reverse.rindex("severity medium") < reverse.index("severity high")
     assert "dire is not one of" in html("/clusters/demo/findings/?severity=dire", status=400)
 
 

@@ -9,7 +9,7 @@ from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
 from audit.formats.exports import FORMATS
-from audit.models import Finding
+from audit.models import Finding, Policy
 from claims.models import Cluster
 from claims.objects import DeviceId
 from claims.refs import Ref
@@ -48,6 +48,10 @@ OBJECTS = [
     m.cpu_node(),
     m.admitted("theirs", SECRET),
     m.admitted("ours", "dra"),
+    *m.own_slices_only("theirs", SECRET),
+    *m.bound(
+        m.policy(m.GPU, m.matching("pods"), {"expression": f"object.metadata.name == '{SECRET}'", "message": "no"})
+    ),
 ]
 
 
@@ -63,7 +67,7 @@ def addresses(snapshot):
     scan = snapshot(OBJECTS)
     by_them = {"user": f"system:serviceaccount:{SECRET}:theirs", "at": scan.taken_at}
     import_events([event("create", OURS, **by_them), event("update", OURS, "status", **by_them)])
-    finding = Finding.objects.get(namespace="dra")
+    finding = Finding.objects.exclude(rule="policy-violation").get(namespace="dra")
     team = member("team", "auditor", "prod", ["dra"])
     terms = {"reason": "Known.", "expires_at": "2999-01-01", "rule": "claim-pending", "cluster": "prod"}
     waivers = [post(signed_in(), "waivers/", terms | {"namespace": name}).json() for name in ("dra", SECRET)]
@@ -79,6 +83,7 @@ def addresses(snapshot):
     def fill(route):
         known = values | {"id": next((ids[part] for part in ids if part in route), finding.pk)}
         keys = {"devices": DeviceId(m.GPU, "node-1", "gpu-0").key, "claims": tracked_key("ours")}
+        keys["policies"] = Policy.objects.get(name=m.GPU).key
         known |= {"uid": "ours", "key": next((keys[part] for part in keys if part in route), values["key"])}
         return re.sub(r"<\w+:(\w+)>", lambda match: str(known[match[1]]), route)
 
@@ -135,7 +140,7 @@ def test_a_team_sees_its_own_and_never_another_tenants_name(addresses):
         ("plugin", "dra"),
         ("our-developer", "dra"),
     }
-    assert sum(client.get("/api/v1/clusters/prod/").json()["open_findings"].values()) == 1
+    assert sum(client.get("/api/v1/clusters/prod/").json()["open_findings"].values()) == 2
     (exposure,) = client.get("/api/v1/clusters/prod/exposures/").json()["results"]
     assert (exposure["admin_claim"], exposure["tenant_claim"]["name"]) == (None, "training")
     (device,) = client.get("/api/v1/clusters/prod/devices/").json()["results"]

@@ -7,6 +7,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect, sync_playwright
 
+from claims.kinds import ADMISSION_GROUP, POLICIES
+from claims.refs import Ref
 from tests.support import manifests as m
 from tests.support.commands import Installation
 from tests.support.processes import free_port
@@ -27,6 +29,9 @@ PAGES = (
     "devices/",
     "claims/",
     "cpus/",
+    "policies/",
+    "policies/{}/".format(Ref(ADMISSION_GROUP, POLICIES.name, "", "pinned-images").key),
+    "guards/?id=slices",
     "metrics/",
     "changes/",
     "waivers/",

@@ -1,12 +1,14 @@
-"""Rewrites audit/defaults.json from a new control plane: `python -m tests.support.bundle_defaults`."""
+"""Rewrites the bundled roles and resources from a new control plane: `python -m tests.support.bundle_defaults`."""
 
 import msgspec
 
 from audit.defaults import BUNDLE
-from claims import kinds
+from claims import catalogue, kinds
 from claims.objects import Binding, Role
 from claims.sources.api import Api
+from claims.sources.cluster_objects import ClusterObjects
 from claims.sources.kubeconfig import find_target
+from claims.sources.lister import Lister
 from claims.sources.live import read_cluster
 from tests.support.control_plane import control_plane
 
@@ -25,5 +27,13 @@ def bundle_text():
     return f'{{"version": "{state.server.version}",\n"roles": [\n{roles}\n],\n"bindings": [\n{bindings}\n]}}\n'
 
 
+def catalogue_text(plane):
+    with Api(find_target(str(plane.kubeconfig()))) as api:
+        served = ClusterObjects(Lister(api)).catalogue(["*"])
+    return "[\n" + ",\n".join(msgspec.json.encode(resource).decode() for resource in served) + "\n]\n"
+
+
 if __name__ == "__main__":
     BUNDLE.write_text(bundle_text())
+    with control_plane(aggregate=False) as started:
+        catalogue.BUNDLE.write_text(catalogue_text(started))

@@ -40,6 +40,18 @@ def matrix(objects, *arguments):
     return as_json("matrix", "-", *arguments, stdin=json.dumps(objects))
 
 
+def try_policies(folder, policies, objects, *arguments, old=None):
+    """`policy test` on files, or with no objects on a cluster. The exit status is in the result."""
+    named = {"policy": policies, "old": old, "source": objects}
+    paths = {name: Path(folder, f"{name}.json") for name, content in named.items() if content is not None}
+    for name, path in paths.items():
+        path.write_text(json.dumps(named[name]))
+    flags = [str(path) if name == "source" else f"--{name}={path}" for name, path in paths.items()]
+    result = run("policy", "test", "--format", "json", *flags, *arguments)
+    assert result.exit_code != 2, result.output
+    return json.loads(result.stdout) | {"exit": result.exit_code}
+
+
 def found(report):
     return {(finding["rule"], finding["object"]["name"]) for finding in report["findings"]}
 

@@ -13,6 +13,7 @@ from urllib.parse import quote
 
 import urllib3
 
+from claims.catalogue import plurals
 from claims.kinds import KINDS, PROFILES
 from tests.support import manifests as m
 from tests.support.processes import free_port, running, wait_for
@@ -70,7 +71,7 @@ class ControlPlane:
         return response.json()
 
     def create(self, *objects):
-        """Objects of the kinds that Claimwatch reads. `reset` deletes them."""
+        """`reset` deletes them."""
         for item in objects:
             self.call("POST", collection_path(item), item)
             self._created.append(f"{collection_path(item)}/{quote(item['metadata']['name'])}")
@@ -100,6 +101,26 @@ class ControlPlane:
         asked = {"namespace": "default", "verb": "get", "group": "test", "resource": "settled"}
         wait_for(lambda: all(self.allowed([(f"{name}-{end}", [], asked) for end in "ab"])), "the authorizer")
 
+    def dry_run(self, item, method="POST", subresource="", **options):
+        """The response to creating it or, with PUT, to replacing it."""
+        name = "" if method == "POST" else f"/{item['metadata']['name']}/{subresource}".rstrip("/")
+        return self.request(method, f"{collection_path(item)}{name}?dryRun=All", item, **options)
+
+    def settle_policies(self):
+        """Waits until admission has all policies and bindings made so far."""
+        name = f"settled-{secrets.token_hex(4)}"
+        leases = m.matching("leases", group="coordination.k8s.io", resourceNames=[name])
+        marker = m.bound(m.policy(name, leases, "false"))
+        self.create(*marker)
+        lease = {
+            "apiVersion": "coordination.k8s.io/v1",
+            "kind": "Lease",
+            "metadata": {"name": name, "namespace": "default"},
+        }
+        wait_for(lambda: name in self.dry_run(lease).json().get("message", ""), "the policies")
+        for item in marker:
+            self.call("DELETE", f"{collection_path(item)}/{name}")
+
     def allowed(self, questions):
         """The server's SubjectAccessReview answer to each (user, groups, resource attributes)."""
 
@@ -124,10 +145,10 @@ class ControlPlane:
 
 
 def collection_path(item):
-    kind = KINDS[item["kind"]]
-    root = f"/apis/{item['apiVersion']}" if kind.group else "/api/v1"
-    scope = f"/namespaces/{item['metadata']['namespace']}" if kind.namespaced else ""
-    return f"{root}{scope}/{kind.plural}"
+    root = f"/apis/{item['apiVersion']}" if "/" in item["apiVersion"] else "/api/v1"
+    namespaced = KINDS[item["kind"]].namespaced if item["kind"] in KINDS else "namespace" in item["metadata"]
+    scope = f"/namespaces/{item['metadata']['namespace']}" if namespaced else ""
+    return f"{root}{scope}/{plurals(item['kind'])[0]}"
 
 
 BUILT_IN_KINDS = [kind for kind in KINDS.values() if kind is not PROFILES]
@@ -135,8 +156,11 @@ ALL_KINDS = ",".join(f"{kind.plural}.{kind.group}".rstrip(".") for kind in BUILT
 
 
 @contextmanager
-def control_plane(*server_flags, aggregate=True, schedule=False):
-    """With `schedule`, the real scheduler and claim controller allocate and release claims."""
+def control_plane(*server_flags, aggregate=True, schedule=False, accounts=False):
+    """With `schedule`, the real scheduler and claim controller allocate and release claims.
+
+    With `accounts`, pods need their service account and get its token, and policies are type-checked.
+    """
     etcd, server = require("etcd"), require("kube-apiserver")
     manager = require("kube-controller-manager") if aggregate else None
     with tempfile.TemporaryDirectory(prefix="claimwatch-plane-") as name, ExitStack() as stack:
@@ -182,7 +206,7 @@ def control_plane(*server_flags, aggregate=True, schedule=False):
             f"--service-account-signing-key-file={key}",
             "--service-account-issuer=https://claimwatch.test",
             "--service-cluster-ip-range=10.0.0.0/24",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            f"--disable-admission-plugins={'ServiceAccount,' * (not accounts)}TaintNodesByCondition",
             "--allow-privileged=true",
             *server_flags,
         )
@@ -197,6 +221,7 @@ def control_plane(*server_flags, aggregate=True, schedule=False):
             )
         if manager:
             controllers = f"--controllers={CONTROLLERS}{',resourceclaim-controller' * schedule}"
+            controllers += ",serviceaccount-controller,validatingadmissionpolicy-status-controller" * accounts
             port, config = free_port(), plane.kubeconfig("manager")
             plane.metrics_url = f"https://127.0.0.1:{port}/metrics"
             plane.metrics_ca = folder / "manager" / "kube-controller-manager.crt"

@@ -198,6 +198,53 @@ def cpu_node(name="radio-1", labels=RADIO, *, cpus=16, allocatable="12", slots=2
     return node(name, labels) | {"status": status}
 
 
+ADMISSION = "admissionregistration.k8s.io/v1"
+
+
+def matching(resources, operations="CREATE UPDATE", group="", versions="v1", **more):
+    named = {"apiGroups": [group], "apiVersions": versions.split(), "operations": operations.split()}
+    return named | {"resources": resources.split(), **more}
+
+
+DEPLOYMENTS = matching("deployments", group="apps")
+
+
+def policy(name, rules, *validations, match=None, when=(), variables=None, **spec):
+    spec["matchConstraints"] = {"resourceRules": rules if isinstance(rules, list) else [rules], **(match or {})}
+    spec["validations"] = [{"expression": one} if isinstance(one, str) else one for one in validations]
+    if when:
+        spec["matchConditions"] = [{"name": f"c{number}", "expression": one} for number, one in enumerate(when)]
+    if variables:
+        spec["variables"] = [{"name": key, "expression": one} for key, one in variables.items()]
+    return _object(ADMISSION, "ValidatingAdmissionPolicy", name, spec=spec)
+
+
+def policy_binding(name, policy_name=None, action="Deny", **spec):
+    spec |= {"policyName": policy_name or name, "validationActions": [action]}
+    return _object(ADMISSION, "ValidatingAdmissionPolicyBinding", name, spec=spec)
+
+
+def bound(made, action="Deny", **spec):
+    return [made, policy_binding(made["metadata"]["name"], action=action, **spec)]
+
+
+def own_slices_only(name="plugin", namespace="dra"):
+    """As drivers ship it."""
+    node = "request.userInfo.extra[?'authentication.kubernetes.io/node-name'][0].orValue('')"
+    account = f"request.userInfo.username == 'system:serviceaccount:{namespace}:{name}'"
+    rules = matching("resourceslices", group=DRA)
+    return bound(policy(f"slices-{namespace}-{name}", rules, f"{node} == object.spec.nodeName", when=[account]))
+
+
+def config_map(name, namespace="default", labels=None, **data):
+    return _object("v1", "ConfigMap", name, namespace, labels, data=data)
+
+
+def scaled(name, replicas, namespace="default"):
+    made = workload("Deployment", name, namespace, runs_as="default")
+    return made | {"spec": made["spec"] | ({} if replicas is None else {"replicas": replicas})}
+
+
 # Names that a spreadsheet, a browser, a mail header, a terminal or YAML would act on.
 HOSTILE_NAMES = [
     "=HYPERLINK(1)",

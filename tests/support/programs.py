@@ -18,6 +18,7 @@ PACKAGES = {
     "postgres": "postgresql",
     "prometheus": "prometheus",
     "redis-server": "redis-server",
+    "terraform": "terraform terraform-provider-kubernetes=3",
 }
 BROWSERS = ("chromium", "chromium-browser", "google-chrome")
 IS_ROOT = hasattr(os, "geteuid") and os.geteuid() == 0
@@ -50,7 +51,7 @@ def require_browser():
 
 
 def install_missing():
-    missing = sorted({package for name, package in PACKAGES.items() if not find(name)})
+    missing = sorted({one for name, packages in PACKAGES.items() if not find(name) for one in packages.split()})
     if not missing:
         return
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)

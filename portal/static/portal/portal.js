@@ -21,3 +21,13 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
 document.addEventListener("htmx:afterSwap", ({ detail }) => {
   if (detail.target.id === "panel-body") document.getElementById("panel").showModal();
 });
+
+// Without a secure context there is no clipboard, so the text is left selected.
+document.addEventListener("click", async ({ target }) => {
+  if (!target.matches("[data-copy]")) return;
+  const code = target.nextElementSibling;
+  getSelection().selectAllChildren(code);
+  const copied = await navigator.clipboard?.writeText(code.textContent).then(() => true, () => false);
+  target.textContent = copied ? "Copied" : "Selected";
+  setTimeout(() => (target.textContent = "Copy"), 2000);
+});

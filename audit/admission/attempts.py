@@ -1,0 +1,95 @@
+"""Made-up requests, which show whether an enforced policy already refuses what a finding warns of."""
+
+from collections.abc import Iterable, Iterator
+
+from audit.admission.court import Answer, Attempt, Court, Object
+from audit.subjects import implicit_groups
+from audit.wording import listing
+from claims import kinds
+from claims.objects import ADMIN_ACCESS_LABEL, SHARED_CPUS_POD_ANNOTATION, Namespace
+from claims.refs import Ref
+
+NODE_CLAIM = "authentication.kubernetes.io/node-name"
+_OWN_NODE, _OTHER_NODE = "its-node", "another-node"
+
+
+def username(subject: Ref) -> str:
+    return (
+        f"system:serviceaccount:{subject.namespace}:{subject.name}"
+        if subject.kind == "ServiceAccount"
+        else subject.name
+    )
+
+
+def _user(subject: Ref) -> Object:
+    groups = [group.name for group in implicit_groups(subject)]
+    if subject.kind == "Group":
+        return {"username": "a-member", "groups": [subject.name, *groups]}
+    return {"username": username(subject), "groups": groups}
+
+
+def _stored(name: str, **meta: object) -> Object:
+    """With a UID, it is taken as it stands, and a field that it lacks is really missing."""
+    return {"metadata": {"name": name, "uid": "0", **meta}}
+
+
+def writing_another_nodes_slice(account: Ref, driver: str, verbs: Iterable[str]) -> Iterator[Attempt]:
+    def piece(node: str) -> Object:
+        pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+        owner = {"apiVersion": "v1", "kind": "Node", "name": node, "uid": node, "controller": True}
+        spec = {"driver": driver, "nodeName": node, "pool": pool, "devices": [{"name": "device"}]}
+        return _stored(f"{node}-{driver}", ownerReferences=[owner]) | {"spec": spec}
+
+    extra = {NODE_CLAIM: [_OWN_NODE], "authentication.kubernetes.io/node-uid": [_OWN_NODE]}
+    extra |= {f"authentication.kubernetes.io/pod-{part}": ["its-pod"] for part in ("name", "uid")}
+    user, pieces = _user(account) | {"uid": "0", "extra": extra}, (piece(_OTHER_NODE), piece(_OWN_NODE))
+    for creates in {verb == "create" for verb in verbs}:
+        yield Attempt(kinds.SLICES, *pieces, user, None if creates else pieces)
+
+
+def labelling(subject: Ref, name: str, known: Namespace | None, subresources: Iterable[str]) -> Iterator[Attempt]:
+    labels = {key: value for key, value in (known.labels if known else {}).items() if key != ADMIN_ACCESS_LABEL}
+    labels["kubernetes.io/metadata.name"] = name
+    before, after = (_stored(name, labels=labels | more) for more in ({}, {ADMIN_ACCESS_LABEL: "true"}))
+    for subresource in subresources:
+        yield Attempt(kinds.NAMESPACES, after, before, _user(subject), (before, before), subresource)
+
+
+def asking_for_admin_access(namespace: str) -> Iterator[Attempt]:
+    """A claim that a template makes is a claim too."""
+
+    def claim(**admin: bool) -> Object:
+        exactly = {"deviceClassName": "devices", "allocationMode": "ExactCount", "count": 1, **admin}
+        return _stored("claim", namespace=namespace) | {
+            "spec": {"devices": {"requests": [{"name": "a", "exactly": exactly}]}}
+        }
+
+    yield Attempt(kinds.CLAIMS, claim(adminAccess=True), claim())
+
+
+def annotating_by_hand(namespace: str) -> Iterator[Attempt]:
+    def pod(**annotations: str) -> Object:
+        meta = {"name": "pod", "namespace": namespace, "annotations": annotations}
+        return {"metadata": meta, "spec": {"containers": [{"name": "main", "image": "main"}]}}
+
+    yield Attempt(kinds.PODS, pod(**{f"{SHARED_CPUS_POD_ANNOTATION}main": "enable"}), pod())
+
+
+def answer_to_all(court: Court, attempts: Iterable[Attempt]) -> Answer:
+    """Nothing is guarded while one way stays open."""
+    answers = []
+    for attempt in attempts:
+        if not (answer := court.answer(attempt)).refused_by and not answer.doubtful:
+            return answer
+        answers.append(answer)
+    if all(answer.refused_by for answer in answers):
+        return Answer(frozenset(name for answer in answers for name in answer.refused_by))
+    return Answer(frozenset(), doubtful=True)
+
+
+def already_refused(court: Court, attempts: Iterable[Attempt], what: str) -> tuple[str, list[Ref]]:
+    """A sentence to add to a finding, and the policies that it names."""
+    if not court.trials or not (names := sorted(answer_to_all(court, attempts).refused_by)):
+        return "", []
+    subject = f"policy {names[0]} already refuses" if len(names) == 1 else f"policies {listing(names)} already refuse"
+    return f" The {subject} {what}.", [Ref(kinds.ADMISSION_GROUP, kinds.POLICIES.name, "", name) for name in names]

@@ -1,0 +1,1 @@
+"""CEL as an API server has it. Only the evaluating process imports this."""

@@ -1,0 +1,188 @@
+"""Turns a policy's expression into a program that answers as the API server does."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+
+from cel_expr_python import cel
+
+from audit.admission.cel import syntax
+from audit.admission.cel.environment import environment, known_functions
+from audit.admission.cel.formats import RETURN_OPTIONALS
+from audit.admission.cel.reads import Reads, reads_of
+from audit.admission.cel.syntax import Expr, children, copy, selection, text_of, walk
+from claims.policies import Named
+
+USER, AUTHORIZER = "@userInfo", "authorizer"
+_GIVEN = {"object", "oldObject", "request", "namespaceObject", AUTHORIZER, USER}
+_TYPES = {"bool", "bytes", "double", "int", "uint", "list", "map", "null_type", "string", "type", "optional_type"}
+_VARIABLE = "@variables_"
+_NAMESPACES = ("format", "ip", "lists", "optional", "sets", "strings")
+
+
+class Unsupported(Exception):
+    """Why an expression cannot be run."""
+
+
+class Program:
+    def __init__(self, text: str, variables: Sequence[Named], *, has_params: bool) -> None:
+        self.text = text
+        try:
+            self.tree = _with_variables(_parsed(text), variables)
+            self.reads = reads_of(self.tree)
+            self.asks = not {USER, AUTHORIZER}.isdisjoint(self.reads.below)
+            _check_names(self.tree, self.reads, has_params)
+            self.expression = syntax.program(environment(), _as_the_server_runs_it(copy(self.tree)))
+        except RecursionError:
+            raise Unsupported("it is nested too deeply") from None
+        except Exception as error:
+            if isinstance(error, Unsupported | MemoryError):
+                raise
+            raise Unsupported(_why_refused(str(error))) from None
+
+    def usernames(self, outcome: bool) -> frozenset[str] | None:
+        """The only users for whom it can come out so, or None if its form does not limit them."""
+        return _usernames(self.tree, outcome, {})
+
+
+def _why_refused(error: str) -> str:
+    if syntax_error := re.search(r"<input>:(\d+):(\d+): (.*)", error):
+        return "it does not compile: at line {}, column {}: {}".format(*syntax_error.groups())[:300]
+    return "it is nested too deeply" if "recursion" in error.lower() or "parsing" in error else error[:300]
+
+
+def _parsed(text: str) -> Expr:
+    tree = syntax.parse(environment(), text)
+    _name_parts(tree, frozenset())
+    return tree
+
+
+def _name_parts(node: Expr, local: frozenset[str]) -> None:
+    """Gives `variables.x` and `request.userInfo` names of their own, and `ip.isCanonical` its whole name."""
+    operand, field = selection(node) or (None, "")
+    name = operand.ident.name if operand and operand.ident.name not in local else ""
+    if name == "variables" or (name, field) == ("request", "userInfo"):
+        value = _named(USER if name == "request" else _VARIABLE + field)
+        optional = "optional.of(a)" if "?" in node.call.function else "a"
+        # Asking whether a variable is there evaluates it.
+        node.CopyFrom(_filled("type(a) != null" if node.select.test_only else optional, a=value))
+        return
+    if node.ident.name == "request" and "request" not in local:
+        node.CopyFrom(_filled("a == null ? b : b", a=_named(USER), b=node))  # all of it includes who asks
+        return
+    _join_namespace(node)
+    for number, child in enumerate(children(node) if name != "request" else ()):
+        inside = {node.loop.var, node.loop.var2, node.loop.accu} if node.HasField("loop") and number > 1 else ()
+        _name_parts(child, local.union(inside))
+
+
+@cache
+def _template(text: str) -> Expr:
+    tree = syntax.parse(environment(), text)
+    for node in walk(tree):
+        _join_namespace(node)
+    return tree
+
+
+def _join_namespace(node: Expr) -> None:
+    if (space := node.call.target.ident.name) in _NAMESPACES and f"{space}.{node.call.function}" in known_functions():
+        node.call.function = f"{space}.{node.call.function}"
+        node.call.ClearField("target")
+
+
+def _filled(template: str, **parts: Expr) -> Expr:
+    tree = copy(_template(template))
+    for node, name in [(node, node.ident.name) for node in walk(tree) if node.ident.name in parts]:
+        node.CopyFrom(parts[name])
+    return tree
+
+
+def _named(name: str) -> Expr:
+    node = _filled("a")
+    node.ident.name = name
+    return node
+
+
+def _bound(name: str, value: Expr, body: Expr) -> Expr:
+    tree = _filled("cel.bind(x, a, b)", a=value, b=body)
+    tree.loop.accu = tree.loop.step.ident.name = name
+    return tree
+
+
+def _with_variables(tree: Expr, variables: Sequence[Named]) -> Expr:
+    """A binding is lazy, as the server's variables are, and keeps an optional."""
+    used = {node.ident.name for node in walk(tree)}
+    for variable in reversed(variables):
+        if (name := _VARIABLE + variable.name) in used:
+            try:
+                value = _parsed(variable.expression)
+            except RuntimeError as error:
+                raise Unsupported(f"in the variable {variable.name}, {_why_refused(str(error))}") from None
+            used |= {node.ident.name for node in walk(value)}
+            tree = _bound(name, value, tree)
+    return tree
+
+
+def _check_names(tree: Expr, reads: Reads, has_params: bool) -> None:
+    for name in reads.below.keys() - _GIVEN - _TYPES - ({"params"} if has_params else set()):
+        why = ", as the policy has no paramKind" * (name == "params")
+        raise Unsupported(f"it does not compile: {name.replace(_VARIABLE, 'variables.')} is not declared{why}")
+    if AUTHORIZER not in reads.below:  # its methods are never reached
+        for function in {node.call.function for node in walk(tree)} - known_functions():
+            if re.fullmatch(r"[a-zA-Z][\w.]*", function):
+                raise Unsupported(f"Claimwatch has no function {function}")
+
+
+def _as_the_server_runs_it(node: Expr) -> Expr:
+    for child in children(node):
+        _as_the_server_runs_it(child)
+    function = node.call.function
+    if node.select.test_only or ("?" in function and selection(node)):
+        # There a null or a scalar simply lacks the field. Here it would be an error.
+        if (operand := children(node)[0]).call.function not in ("_?._", "_[?_]"):
+            operand.CopyFrom(_filled("type(a) in [null_type, string, int, double, bool] ? {} : a", a=operand))
+    elif syntax.is_binding(node) and not node.loop.accu.startswith(_VARIABLE):
+        # A loop that ends early leaves its item behind, and the library gives that to the next binding beside it.
+        # Only the variables, which stand around everything, are safe. Others, as in `optMap`, become loops.
+        loop = _filled("[a].map(x, b)[0]", a=node.loop.init, b=node.loop.result)
+        loop.call.args[0].loop.var = node.loop.accu
+        node.CopyFrom(loop)
+    elif function == "cel.@mapInsert":
+        node.call.function = "mapInsert"
+    elif function == "matches" and len(arguments := children(node)) == 2:
+        node.CopyFrom(_filled("matchesAgain(a, b)", a=arguments[0], b=arguments[1]))
+    elif function in RETURN_OPTIONALS:
+        node.CopyFrom(_filled("optional.ofNonZeroValue(a)", a=node))
+    return node
+
+
+def _usernames(node: Expr, outcome: bool, scope: dict[str, Expr]) -> frozenset[str] | None:
+    def resolved(part: Expr) -> Expr:
+        return resolved(scope[part.ident.name]) if part.ident.name.startswith(_VARIABLE) else part
+
+    def is_username(part: Expr) -> bool:
+        operand, field = selection(resolved(part)) or (part, "")
+        return field == "username" and resolved(operand).ident.name == USER
+
+    node = resolved(node)
+    if syntax.is_binding(node):
+        return _usernames(node.loop.result, outcome, scope | {node.loop.accu: node.loop.init})
+    function, arguments = node.call.function, list(node.call.args)
+    if function == "!_":
+        return _usernames(arguments[0], not outcome, scope)
+    if function in ("_&&_", "_||_"):
+        limits = [limit for argument in arguments if (limit := _usernames(argument, outcome, scope)) is not None]
+        if (function == "_&&_") == outcome:
+            return frozenset.intersection(*limits) if limits else None
+        return frozenset().union(*limits) if len(limits) == len(arguments) else None
+    if function == ("_==_" if outcome else "_!=_") and any(map(is_username, arguments)):
+        names = [text_of(resolved(argument)) for argument in arguments if not is_username(argument)]
+    elif function == "@in" and outcome and is_username(arguments[0]) and resolved(arguments[1]).HasField("list"):
+        names = [text_of(resolved(element)) for element in resolved(arguments[1]).list.elements]
+    else:
+        return None
+    return frozenset(map(str, names)) if names and None not in names else None
+
+
+def is_error(value: cel.Value) -> bool:
+    return bool(value.type() == cel.Type.ERROR)

@@ -1,0 +1,129 @@
+"""A source's policies, ready to be asked."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+
+from audit.admission.evaluator import EvaluatorFailed, Evaluators
+from audit.admission.matching import Matcher, Request
+from audit.admission.protocol import Batch, Bound, Outcome, Setup, Summary, Trial, Verdict
+from claims import kinds
+from claims.catalogue import Catalogue, Resource
+from claims.kinds import Kind
+from claims.objects import Namespace, PolicyBinding
+from claims.state import ClusterState
+from claims.whole import UNKNOWN, Unlisted
+
+Object = dict[str, Any]
+
+
+class Attempt(NamedTuple):
+    """A request that abuses a right, and the same request without the abuse."""
+
+    kind: Kind
+    abusive: Object
+    honest: Object
+    user: Object | None = None
+    olds: tuple[Object, Object] | None = None  # for an update
+    subresource: str = ""
+
+
+class Answer(NamedTuple):
+    refused_by: frozenset[str]  # enforced policies that refuse the abuse as such
+    doubtful: bool = False  # another may
+
+
+def trials_of(state: ClusterState) -> list[Trial]:
+    bindings: dict[str, list[PolicyBinding]] = defaultdict(list)
+    for binding in state.policy_bindings:
+        bindings[binding.spec.policy_name].append(binding)
+    return [
+        Trial(policy, [Bound(binding, state.parameters.get(binding.name)) for binding in bindings[name]])
+        for name, policy in sorted(state.policies.items())
+    ]
+
+
+class Court:
+    def __init__(self, state: ClusterState, trials: list[Trial], catalogue: Catalogue) -> None:
+        self.state, self.trials, self.catalogue = state, trials, catalogue
+
+    @cached_property
+    def evaluators(self) -> Evaluators:
+        return Evaluators(Setup(self.trials, self.catalogue, list(map(msgspec.Raw, self._namespaces()))))
+
+    def close(self) -> None:
+        if "evaluators" in vars(self):
+            self.evaluators.close()
+
+    def _namespaces(self) -> Iterator[bytes]:
+        if whole := self.state.whole:
+            with suppress(Unlisted):  # each policy that needs one then says that it is not known
+                yield from (item for page in whole.pages(Resource.of(kinds.NAMESPACES, "v1")) for item in page)
+            return
+        for namespace in self.state.all(Namespace, kinds.NAMESPACES):
+            meta = {"name": namespace.name, "labels": namespace.labels, "annotations": UNKNOWN}
+            yield msgspec.json.encode({"metadata": meta})
+
+    @cached_property
+    def summaries(self) -> list[Summary]:
+        try:
+            return self.evaluators.summaries() if self.trials else []
+        except EvaluatorFailed as error:
+            return [Summary(str(error))] * len(self.trials)
+
+    def request(self, resource: Resource, operation: str = "CREATE", subresource: str = "") -> Request:
+        return Request(resource, operation, subresource, self.catalogue.versions_of(resource))
+
+    def seen_as(self, trial: Trial, request: Request) -> str | None:
+        """The version in which the policy sees the request, if it and one of its bindings may match."""
+        of_policy = Matcher(trial.policy.spec.match_constraints, request)
+        matches = (bound.match for bound in trial.bindings)
+        if not trial.policy.unreadable and of_policy.possible and any(Matcher(m, request).possible for m in matches):
+            return of_policy.version
+        return None
+
+    def answer(self, attempt: Attempt) -> Answer:
+        denying = {b.binding.name for trial in self.trials for b in trial.bindings if b.binding and b.binding.denies}
+        doubtful = any(
+            trial.policy.unreadable or any(_is_unreadable(b) for b in trial.bindings) for trial in self.trials
+        )
+        refusing = set()
+        try:
+            for abusive, honest in self._outcomes(attempt) if denying else ():
+                for outcome in (outcome for outcome in abusive if outcome.binding in denying):
+                    # One that refuses both alike objects to something else in a request that was only made up.
+                    if outcome.verdict is Verdict.DENIED and outcome not in honest:
+                        refusing.add(self.trials[outcome.trial].policy.name)
+                    else:
+                        doubtful |= outcome.verdict is not Verdict.ALLOWED
+        except EvaluatorFailed:
+            doubtful = True
+        return Answer(
+            frozenset(refusing), doubtful or not self.catalogue.failures.keys().isdisjoint([attempt.kind.group])
+        )
+
+    def _outcomes(self, attempt: Attempt) -> Iterator[list[tuple[Outcome, ...]]]:
+        served = (r for r in self.catalogue.groups.get(attempt.kind.group, ()) if r.kind == attempt.kind.name)
+        if not (resource := next(served, None)):
+            return
+        request = self.request(resource, "UPDATE" if attempt.olds else "CREATE", attempt.subresource)
+        by_version = defaultdict(list)
+        for number, trial in enumerate(self.trials):
+            if version := self.seen_as(trial, request):
+                by_version[version].append(number)
+        for version, trials in by_version.items():
+            items, olds = (
+                [msgspec.Raw(msgspec.json.encode(one)) for one in objects]
+                for objects in ((attempt.abusive, attempt.honest), attempt.olds or ())
+            )
+            seen = msgspec.structs.replace(resource, version=version)
+            reply = self.evaluators.judge(Batch(seen, trials, items, olds, attempt.subresource, attempt.user, True))
+            yield [reply.outcomes[judged.outcomes] for judged in reply.judged]
+
+
+def _is_unreadable(bound: Bound) -> bool:
+    return bool(bound.binding and bound.binding.unreadable)

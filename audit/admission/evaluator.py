@@ -1,0 +1,139 @@
+"""Runs policies in a process of their own, and goes on in a new one when an expression has ended it."""
+
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections import Counter
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from queue import LifoQueue
+from typing import Any, NamedTuple
+
+from audit.admission import protocol
+from audit.admission.protocol import NOWHERE, POSITION, Batch, Reply, Setup, Summary, receive, send
+
+MOST_PROCESSES = 2
+MOST_STOPS = 3  # of one policy in one scan; a single odd object must not blind it to all others
+
+
+class EvaluatorFailed(Exception):
+    """It ended while it was running no policy."""
+
+
+class _Shared(NamedTuple):
+    setup: Setup
+    stops: Counter[int]
+    summaries: list[Summary]  # from the first start, before any policy was given up
+
+
+class Evaluators:
+    """Threads may share it. A second process starts only when the first is busy."""
+
+    def __init__(self, setup: Setup) -> None:
+        shared = _Shared(setup, Counter(), [])
+        self._all = [_Evaluator(shared) for _ in range(MOST_PROCESSES)]
+        self._idle: LifoQueue[_Evaluator] = LifoQueue()
+        for evaluator in self._all:
+            self._idle.put(evaluator)
+
+    def close(self) -> None:
+        for evaluator in self._all:
+            evaluator.close()
+
+    def summaries(self) -> list[Summary]:
+        summaries: list[Summary] = self._exchange(None)
+        return summaries
+
+    def judge(self, batch: Batch) -> Reply:
+        reply: Reply = self._exchange(batch)
+        return reply
+
+    def _exchange(self, batch: Batch | None) -> Any:
+        evaluator = self._idle.get()
+        try:
+            return evaluator.exchange(batch)
+        finally:
+            self._idle.put(evaluator)
+
+
+class _Evaluator:
+    def __init__(self, shared: _Shared) -> None:
+        self._setup, self._stops, self._summaries = shared
+        self._running = ExitStack()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._closed = False
+
+    def close(self) -> None:
+        self._closed = True
+        self._end()
+
+    def _end(self) -> None:
+        if self._process:
+            self._process.kill()
+        self._process = None
+        with suppress(BrokenPipeError):
+            self._running.close()
+
+    def exchange(self, batch: Batch | None) -> Any:
+        while not self._closed:
+            try:
+                if not self._process:
+                    self._start()
+                    summaries = self._ask(self._setup, list[Summary])
+                    self._summaries[:] = self._summaries or summaries
+                if not batch:
+                    return self._summaries
+                batch.stopped_trials = dict(self._setup.stopped)
+                return self._ask(batch, Reply)
+            except (EOFError, BrokenPipeError):
+                self._blame(batch)
+            except OSError as error:
+                self._end()
+                raise EvaluatorFailed(f"the evaluator could not start: {error.strerror}") from None
+        raise EvaluatorFailed("the scan has ended")
+
+    def _start(self) -> None:
+        self._position = self._running.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
+        self._position.write(POSITION.pack(NOWHERE, NOWHERE))
+        number = self._position.fileno()
+        # -P keeps the working folder, which may be the repository that is being scanned, off the import path.
+        command = [sys.executable, "-P", "-m", "audit.admission.worker", str(number)]
+        root = str(Path(__file__).absolute().parents[2])
+        self._process = self._running.enter_context(
+            subprocess.Popen(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,  # the CEL library's last words may quote an object
+                pass_fds=[number],
+                env=os.environ | {"PYTHONPATH": os.pathsep.join([root, *filter(None, [os.getenv("PYTHONPATH")])])},
+            )
+        )
+
+    def _ask(self, message: Setup | Batch, shape: Any) -> Any:
+        assert self._process
+        assert self._process.stdin
+        assert self._process.stdout
+        send(self._process.stdin, message)
+        return receive(self._process.stdout, shape)
+
+    def _blame(self, batch: Batch | None) -> None:
+        if not (process := self._process):
+            return  # it was closed from another thread
+        code = process.wait()
+        self._position.seek(0)
+        trial, item = POSITION.unpack(self._position.read())
+        self._end()
+        if trial == NOWHERE:
+            raise EvaluatorFailed(f"the evaluator ended with status {code}")
+        if code == -signal.SIGPROF:
+            why = f"it was stopped at the limit of {protocol.SECONDS_FOR_ONE} seconds"
+        else:
+            why = f"it was stopped at the limit of {protocol.MOST_BYTES // 2**20:,} MiB of memory, or crashed"
+        self._stops[trial] += 1
+        if batch and item != NOWHERE:
+            batch.stopped.setdefault(item, {})[trial] = why
+        if item == NOWHERE or self._stops[trial] >= MOST_STOPS:
+            self._setup.stopped[trial] = why

@@ -1,0 +1,189 @@
+"""Policies for what RBAC cannot say, fitted to a source's drivers and accounts."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from audit.admission.attempts import NODE_CLAIM, username
+from audit.grants import Capability
+from audit.matrix import Holder, Matrix
+from audit.subjects import MASTERS, is_broad
+from audit.wording import listing
+from claims import kinds
+from claims.objects import ADMIN_ACCESS_LABEL, SHARED_CPUS_POD_ANNOTATION, SHARED_CPUS_RESOURCE, Policy, PolicyBinding
+from claims.policies import Action, BindingSpec, Match, Named, PolicySpec, ResourceRule, Validation
+from claims.refs import Ref, digest
+
+SLICES, ADMIN_LABEL, ADMIN_ACCESS, SHARED_CPUS = "slices", "admin-label", "admin-access", "shared-cpus"
+TITLES = {
+    SLICES: "A node driver writes only its own node's slices, under its own driver name",
+    ADMIN_LABEL: "Only named subjects set the admin-access label",
+    ADMIN_ACCESS: "Admin access only in listed namespaces",
+    SHARED_CPUS: "No hand-written cpu-shared.crio.io annotation",
+}
+
+
+class Fitting(NamedTuple):
+    """What the user says in place of what the source shows."""
+
+    drivers: Mapping[Ref, Sequence[str]] = {}
+    label_setters: Sequence[Ref] = ()
+    admin_namespaces: Sequence[str] = ()
+
+
+class Guard(NamedTuple):
+    id: str
+    policy: Policy
+    notes: list[str]  # what to check before it is applied
+    subject: Ref | None = None
+
+    def binding(self, action: Action) -> PolicyBinding:
+        name = self.policy.name
+        return PolicyBinding(kind=kinds.POLICY_BINDINGS.name, name=name, spec=BindingSpec(name, (action,)))
+
+
+def node_drivers(matrix: Matrix) -> Iterator[Holder]:
+    holders = matrix.holders.values()
+    return (h for h in holders if "DaemonSet" in h.workload_kinds and h.own(Capability.SLICES))
+
+
+def guards_for(matrix: Matrix, fitting: Fitting = Fitting()) -> list[Guard]:  # noqa: B008
+    drivers = {h.subject: h for h in node_drivers(matrix) if h.drivers or not h.cluster_admin}
+    accounts = sorted({*drivers, *fitting.drivers})
+    return [
+        *(_slices(account, drivers.get(account), fitting.drivers.get(account)) for account in accounts),
+        _admin_label(matrix, fitting.label_setters),
+        _admin_access(matrix, fitting.admin_namespaces),
+        _shared_cpus(),
+    ]
+
+
+def _text(value: str) -> str:
+    return "'" + json.dumps(value, ensure_ascii=False)[1:-1].replace("'", "\\'") + "'"
+
+
+def _texts(values: Iterable[str]) -> str:
+    items = list(map(_text, sorted(set(values))))
+    return f"[{', '.join(items)}]" if len(items) < 3 else "[\n  " + ",\n  ".join(items) + "\n]"
+
+
+def _policy(name: str, rules: list[ResourceRule], **parts: Any) -> Policy:
+    stated: dict[str, Any] = {name: tuple(items) for name, items in parts.items()}
+    spec = PolicySpec(match_constraints=Match(resource_rules=tuple(rules)), **stated)
+    return Policy(kind=kinds.POLICIES.name, name=f"claimwatch-{name}", spec=spec)
+
+
+def _dra_rule(operations: Any, *resources: str) -> ResourceRule:
+    return ResourceRule((kinds.DRA_GROUP,), kinds.DRA_VERSIONS, operations, resources)
+
+
+def _slices(account: Ref, holder: Holder | None, given: Sequence[str] | None) -> Guard:
+    # A plugin may publish for more drivers than it writes status for, so every clue counts.
+    drivers = sorted(set(given or [clue.driver for clue in (holder.clues if holder else ())]))
+    validations = [
+        Validation("variables.node != ''", "the token is not bound to a node: this account must run in a pod"),
+        Validation(
+            "variables.slice.spec.?nodeName.orValue('') == variables.node", "only its own node's slices may be written"
+        ),
+    ]
+    notes = [f"For the service account {account.path}."]
+    if drivers:
+        message = f"only slices of {listing(drivers, most=len(drivers))} may be written"
+        validations.append(Validation(f"variables.slice.spec.driver in {_texts(drivers)}", message))
+    else:
+        notes.append(f"Its driver is unknown, so only the node is checked. Pass --driver {account.path}=DRIVER.")
+    if others := [str(workload) for workload in (holder.workloads if holder else ()) if workload.kind != "DaemonSet"]:
+        notes.append(f"{listing(others)} shares the account, and could no longer publish slices for other nodes.")
+    name = f"{account.namespace}.{account.name}"
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*", name) or len(name) > 200:
+        name = digest(account.key)[:12]
+    policy = _policy(
+        f"{SLICES}.{name}",
+        [_dra_rule(("CREATE", "UPDATE", "DELETE"), kinds.SLICES.plural)],
+        match_conditions=[Named("is-the-driver", f"request.userInfo.username == {_text(username(account))}")],
+        variables=[
+            Named("node", f"request.userInfo.?extra[?'{NODE_CLAIM}'][?0].orValue('')"),
+            Named("slice", "request.operation == 'DELETE' ? oldObject : object"),
+        ],
+        validations=validations,
+    )
+    return Guard(SLICES, policy, notes, account)
+
+
+def _admin_label(matrix: Matrix, given: Sequence[Ref]) -> Guard:
+    administrators = (h.subject for h in matrix.holders.values() if h.cluster_admin and not is_broad(h.subject))
+    setters = sorted({*given} or {MASTERS, *administrators})
+    users, groups = ([username(s) for s in setters if (s.kind == "Group") == wanted] for wanted in (False, True))
+    allowed = [f"request.userInfo.username in {_texts(users)}"] * bool(users)
+    allowed += [f"request.userInfo.?groups.orValue([]).exists(group, group in {_texts(groups)})"] * bool(groups)
+    label = f".metadata.?labels[?'{ADMIN_ACCESS_LABEL}'].orValue('')"
+    policy = _policy(
+        ADMIN_LABEL,
+        [
+            ResourceRule(
+                ("",), ("v1",), ("CREATE", "UPDATE"), ("namespaces", "namespaces/status", "namespaces/finalize")
+            )
+        ],
+        match_conditions=[
+            Named("sets-the-label", f"object{label} == 'true' &&\n(oldObject == null || oldObject{label} != 'true')")
+        ],
+        validations=[Validation(" ||\n".join(allowed), f"only named subjects may set {ADMIN_ACCESS_LABEL}")],
+    )
+    whom = "those given" if given else "the cluster administrators that RBAC shows. Pass --label-setter for others"
+    return Guard(ADMIN_LABEL, policy, [f"It names {whom}."])
+
+
+def _admin_access(matrix: Matrix, given: Sequence[str]) -> Guard:
+    namespaces = given or sorted(matrix.state.admin_namespaces)
+    # v1beta1 has adminAccess on the request itself. `dyn` keeps the server's type check quiet for every version.
+    asks = "one.?exactly.?adminAccess.orValue(false) || one.?adminAccess.orValue(false)"
+    policy = _policy(
+        ADMIN_ACCESS,
+        [_dra_rule(("CREATE",), kinds.CLAIMS.plural, kinds.CLAIM_TEMPLATES.plural)],
+        variables=[
+            Named("claim", "request.kind.kind == 'ResourceClaim' ? dyn(object).spec : dyn(object).spec.spec"),
+            Named("admin", f"variables.claim.?devices.?requests.orValue([]).exists(one,\n  {asks})"),
+        ],
+        validations=[
+            Validation(
+                "!variables.admin" + f" || request.namespace in {_texts(namespaces)}" * bool(namespaces),
+                "admin access to devices is not allowed in this namespace",
+            )
+        ],
+    )
+    if given:
+        return Guard(ADMIN_ACCESS, policy, ["It lists the namespaces given."])
+    which = (
+        "lists the namespaces that are labelled today"
+        if namespaces
+        else "allows none, as no labelled namespace was seen"
+    )
+    return Guard(ADMIN_ACCESS, policy, [f"It {which}. Pass --admin-namespace for others."])
+
+
+def _shared_cpus() -> Guard:
+    prefix = _text(SHARED_CPUS_POD_ANNOTATION)
+    # A scheduler's binding and a status update can set annotations too.
+    resources = ("pods", "pods/status", "pods/binding", "bindings")
+    policy = _policy(
+        SHARED_CPUS,
+        [ResourceRule(("",), ("v1",), ("CREATE", "UPDATE"), resources)],
+        match_conditions=[
+            Named("is-annotated", f"object.metadata.?annotations.orValue({{}}).exists(key, key.startsWith({prefix}))")
+        ],
+        variables=[
+            Named("before", "oldObject == null ? {} : oldObject.metadata.?annotations.orValue({})"),
+            Named("containers", "dyn(object).?spec.?containers.orValue([])"),
+        ],
+        validations=[
+            Validation(
+                f"object.metadata.annotations.all(key, !key.startsWith({prefix}) ||\n"
+                "  (key in variables.before && variables.before[key] == object.metadata.annotations[key]) ||\n"
+                f"  variables.containers.exists(one, key == {prefix} + one.name &&\n"
+                f"    one.resources.?requests[?'{SHARED_CPUS_RESOURCE}'].hasValue()))",
+                f"do not write {SHARED_CPUS_POD_ANNOTATION} annotations; request {SHARED_CPUS_RESOURCE} instead",
+            )
+        ],
+    )
+    return Guard(SHARED_CPUS, policy, ["It matters only where nodes have shared CPUs, on OpenShift."])

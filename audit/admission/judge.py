@@ -1,0 +1,296 @@
+"""Puts a batch of objects to the policies that match them."""
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import msgspec
+
+from audit.admission.as_admitted import as_admitted, as_created_again, has_known_defaults
+from audit.admission.cel.compiler import USER
+from audit.admission.cel.reads import Reads
+from audit.admission.matching import NAME_LABEL, Labels, Matcher, Request
+from audit.admission.protocol import NOWHERE, Batch, Bound, Judged, Outcome, Reply, Setup, Summary, Verdict
+from audit.admission.rulings import ALLOWED, CompiledPolicy, Inputs, Ruling
+from claims.whole import NEVER_READ, UNKNOWN
+
+NULL = b"null"
+Limited = Callable[[int, int], AbstractContextManager[None]]
+
+
+class _Owner(msgspec.Struct, gc=False):
+    kind: Any = ""
+    name: Any = ""
+
+
+class _Meta(msgspec.Struct, rename="camel", gc=False):
+    name: Any = ""
+    generate_name: Any = ""
+    namespace: Any = ""
+    uid: Any = ""
+    deletion_timestamp: Any = None
+    labels: msgspec.Raw = msgspec.Raw(NULL)
+    owner_references: list[_Owner] | str | None = None
+
+
+class _Head(msgspec.Struct, gc=False):
+    metadata: _Meta
+
+
+class _Scale(msgspec.Struct):
+    replicas: Any = None
+
+
+class _Scaled(msgspec.Struct):
+    spec: _Scale | str | None = None
+
+
+_HEAD = msgspec.json.Decoder(_Head)
+
+
+class _Pairing(NamedTuple):
+    trial: int
+    bound: Bound
+    matchers: tuple[Matcher, Matcher]  # the policy's and the binding's
+
+
+class Judge:
+    def __init__(self, setup: Setup, limited: Limited, stopped: dict[int, str]) -> None:
+        self.setup, self.limited, self.stopped = setup, limited, stopped
+        self.policies: dict[int, CompiledPolicy] = {}
+        for number, trial in enumerate(setup.trials):
+            if number not in stopped and not trial.policy.unreadable:
+                with limited(number, NOWHERE):
+                    self.policies[number] = CompiledPolicy(trial.policy.spec)
+        self.namespaces = {one["metadata"]["name"]: one for one in map(_namespace, setup.namespaces)}
+
+    def summaries(self) -> list[Summary]:
+        return [
+            self.policies[number].summary()
+            if number in self.policies
+            else Summary(trial.policy.unreadable or self.stopped[number])
+            for number, trial in enumerate(self.setup.trials)
+        ]
+
+    def judge(self, batch: Batch) -> Reply:
+        self.stopped.update(batch.stopped_trials)
+        views = {operation: _View(self, batch, operation) for operation in ("CREATE", "UPDATE")}
+        places: dict[tuple[Outcome, ...], int] = {}
+        judged = []
+        for number, item in enumerate(batch.items):
+            old = batch.olds[number] if batch.olds and bytes(batch.olds[number]) != NULL else None
+            try:
+                meta = _HEAD.decode(item).metadata
+            except msgspec.ValidationError:
+                meta = _Meta(msgspec.json.decode(item)["metadata"].get("name"))
+            outcomes = views["UPDATE" if old else "CREATE"].outcomes(number, meta, item, old)
+            name, place = str(meta.name or meta.generate_name), places.setdefault(outcomes, len(places))
+            judged.append(Judged(str(meta.namespace or ""), name, place, _is_retired(batch, meta, item)))
+        return Reply(list(places), judged)
+
+
+def _is_retired(batch: Batch, meta: _Meta, item: msgspec.Raw) -> bool:
+    if batch.resource.kind == "ReplicaSet" and meta.owner_references and meta.uid:
+        return msgspec.json.decode(item, type=_Scaled).spec == _Scale(0)
+    return bool(meta.deletion_timestamp)
+
+
+def _namespace(item: msgspec.Raw) -> dict[str, Any]:
+    whole = msgspec.json.decode(item)
+    meta = {key: value for key, value in whole["metadata"].items() if value and key != "managedFields"}
+    if isinstance(labels := meta.setdefault("labels", {}), dict):
+        labels[NAME_LABEL] = meta.setdefault("name", "")
+    return {"metadata": meta, "spec": whole.get("spec", UNKNOWN), "status": whole.get("status", {"phase": "Active"})}
+
+
+class _View:
+    """A batch under one operation. Objects that its policies cannot tell apart are judged once."""
+
+    def __init__(self, judge: Judge, batch: Batch, operation: str) -> None:
+        self.judge, self.batch = judge, batch
+        resource = batch.resource
+        self.request = Request(resource, operation, batch.subresource, judge.setup.catalogue.versions_of(resource))
+        self.pairings = list(self._pairings())
+        self._remembered: dict[Any, tuple[Outcome, ...]] = {}
+        self._parameters: dict[tuple[int, str], list[bytes] | Ruling] = {}
+        compiled = [judge.policies[p.trial] for p in self.pairings if p.trial in judge.policies]
+        self.reads = {name: Reads() for name in ("object", "oldObject", "request")}
+        for name, reads in self.reads.items():
+            reads["kind"]  # an empty tree would stand for everything
+            for policy in (policy for policy in compiled if name in policy.reads):
+                reads.add(policy.reads[name])
+        matchers = [matcher for pairing in self.pairings for matcher in pairing.matchers]
+        self.by_labels = any(matcher.match.object_selector for matcher in matchers)
+        self.by_name = any(matcher.reads_name for matcher in matchers) or self.reads["request"].touches("name")
+        self.by_name |= resource.kind == "Namespace"
+        changed_since = (["status"], ["spec", "nodeName"])
+        self.recreates = operation == "CREATE" and any(self.reads["object"].touches(*path) for path in changed_since)
+
+    def _pairings(self) -> Iterator[_Pairing]:
+        for number in self.batch.trials:
+            trial = self.judge.setup.trials[number]
+            if (of_policy := Matcher(trial.policy.spec.match_constraints, self.request)).possible:
+                for bound in trial.bindings:
+                    if (of_binding := Matcher(bound.match, self.request)).possible:
+                        yield _Pairing(number, bound, (of_policy, of_binding))
+
+    def outcomes(self, number: int, meta: _Meta, item: msgspec.Raw, old: msgspec.Raw | None) -> tuple[Outcome, ...]:
+        if not self.pairings:
+            return ()
+        try:
+            case = _Case(self, number, meta, *self._prepared(meta, item, old))
+            if not self.batch.to_store or number in self.batch.stopped:
+                return case.outcomes()
+            whose = str(meta.name if self.by_name else self._maker(meta) or meta.name)
+            key = case.projected, case.namespace, whose, self.by_labels and bytes(case.meta.labels), bool(meta.uid)
+            if (outcomes := self._remembered.get(key)) is None:
+                outcomes = self._remembered[key] = case.outcomes()
+        except (AttributeError, TypeError, ValueError, LookupError, RecursionError, msgspec.MsgspecError):
+            why = f"it does not have the form of a {self.batch.resource.kind}"
+            return tuple(_outcome(pairing, Ruling(Verdict.CANNOT_EVALUATE, why)) for pairing in self.pairings)
+        return outcomes
+
+    def _maker(self, meta: _Meta) -> Any:
+        """A pod's message may stand for its siblings', since all are reported on their workload."""
+        owners = meta.owner_references if self.batch.resource.kind == "Pod" else None
+        return isinstance(owners, list) and len(owners) == 1 and owners[0].kind != "Node" and owners[0]
+
+    def _prepared(self, meta: _Meta, item: msgspec.Raw, old: msgspec.Raw | None) -> tuple[Any, bytes]:
+        resource, batch = self.batch.resource, self.batch
+        if batch.from_files or old:
+            before = as_admitted(resource, msgspec.json.decode(old), batch.schema) if old else None
+            now = as_admitted(resource, msgspec.json.decode(item), batch.schema, before)
+        elif self.recreates:
+            before, now = None, msgspec.json.decode(item)
+        else:
+            return item, NULL
+        if self.recreates and meta.uid:
+            as_created_again(resource, now)
+        return msgspec.json.encode(now), msgspec.json.encode(before)
+
+    def parameters(self, pairing: _Pairing, namespace: str) -> list[bytes] | Ruling:
+        if (key := (id(pairing), namespace)) not in self._parameters:
+            self._parameters[key] = self._choose_parameters(pairing, namespace)
+        return self._parameters[key]
+
+    def _choose_parameters(self, pairing: _Pairing, namespace: str) -> list[bytes] | Ruling:
+        spec, found = self.judge.setup.trials[pairing.trial].policy.spec, pairing.bound.parameters
+        if not found:
+            return [NULL]
+        if found.unknown:
+            return Ruling(Verdict.CANNOT_EVALUATE, f"its parameters are not known: {found.unknown}")
+        ref = pairing.bound.binding.spec.param_ref if pairing.bound.binding else None
+        fault, chosen = found.fault, found.found
+        if ref and found.namespaced and not ref.namespace and not fault:
+            fault = "" if namespace else "its paramRef names no namespace, and the object has none"
+            chosen = tuple(one for one in chosen if one.namespace == namespace)
+        if not (fault or chosen) and ref and ref.parameter_not_found_action == "Deny":
+            fault = "no params found for policy binding with `Deny` parameterNotFoundAction"
+        if fault and spec.failure_policy == "Fail":
+            return Ruling(Verdict.DENIED, f"failed to configure binding: {fault}")
+        if any(one.body is None for one in chosen):
+            return Ruling(Verdict.CANNOT_EVALUATE, "a dump does not hold its parameters")
+        return [] if fault else [msgspec.json.encode(one.body) for one in chosen]
+
+
+def _outcome(pairing: _Pairing, ruling: Ruling) -> Outcome:
+    assert ruling.verdict
+    binding = pairing.bound.binding.name if pairing.bound.binding else None
+    return Outcome(pairing.trial, binding, ruling.verdict, ruling.message, ruling.lasting)
+
+
+class _Case:
+    """One object."""
+
+    def __init__(self, view: _View, number: int, meta: _Meta, item: Any, old: bytes) -> None:
+        self.view, self.number, self.item, self.old = view, number, item, old
+        self.meta = _HEAD.decode(item).metadata if isinstance(item, bytes) else meta
+        self.is_namespace = (view.batch.resource.group, view.batch.resource.kind) == ("", "Namespace")
+        self.namespace = str((meta.name if self.is_namespace else meta.namespace) or "")
+        self.projected = view.reads["object"].project(item)
+
+    def outcomes(self) -> tuple[Outcome, ...]:
+        rulings = ((pairing, self._ruling(pairing)) for pairing in self.view.pairings)
+        return tuple(_outcome(pairing, ruling) for pairing, ruling in rulings if ruling.verdict)
+
+    @cached_property
+    def _labels(self) -> list[Labels]:
+        metas = [self.meta, *([_HEAD.decode(self.old).metadata] if self.old != NULL else [])]
+        return [msgspec.json.decode(meta.labels) or {} for meta in metas]
+
+    def _applies(self, matcher: Matcher) -> bool | str:
+        known = self.view.judge.namespaces.get(self.namespace)
+        own = self.is_namespace and not self.view.batch.subresource
+        of_namespace = self._labels[0] if own else known and known["metadata"]["labels"]
+        return matcher.applies(str(self.meta.name), self._labels, self.namespace, of_namespace)
+
+    def _ruling(self, pairing: _Pairing) -> Ruling:
+        view, trial = self.view, pairing.trial
+        judge, batch, resource = view.judge, view.batch, view.batch.resource
+        answers = [self._applies(matcher) for matcher in pairing.matchers if not matcher.always_applies]
+        if False in answers:
+            return Ruling(None)
+        if resource.is_secret:
+            return Ruling(Verdict.CANNOT_EVALUATE, NEVER_READ, lasting=True)
+        if (version := pairing.matchers[0].version) != resource.version:
+            return Ruling(Verdict.CANNOT_EVALUATE, f"the server would first convert it to {version}; write it in that")
+        unreadable = pairing.bound.binding and pairing.bound.binding.unreadable
+        if why := judge.stopped.get(trial) or batch.stopped.get(self.number, {}).get(trial) or unreadable:
+            return Ruling(Verdict.CANNOT_EVALUATE, why)
+        ruling = self._with_parameters(pairing)
+        doubt = next((answer for answer in answers if isinstance(answer, str)), "") if answers else ""
+        # What passes a policy passes whether or not the policy applies.
+        return Ruling(Verdict.CANNOT_EVALUATE, doubt) if doubt and ruling.verdict is Verdict.DENIED else ruling
+
+    def _with_parameters(self, pairing: _Pairing) -> Ruling:
+        if isinstance(parameters := self.view.parameters(pairing, self.namespace), Ruling):
+            return parameters
+        judge, batch = self.view.judge, self.view.batch
+        policy, limited = judge.policies[pairing.trial], partial(judge.limited, pairing.trial, self.number)
+        defaulted = bool(not batch.from_files or has_known_defaults(batch.resource) or self.meta.uid != UNKNOWN)
+        rulings, given = [], self._inputs
+        for one in parameters:
+            given["params"] = one
+            ruling = policy.rule_on(given, limited, defaulted=defaulted)
+            if ruling.failed is not None:
+                with limited():
+                    whole = given | {"object": self._typed(self.item)}
+                    return Ruling(Verdict.DENIED, policy.message(ruling.failed, whole, to_store=batch.to_store))
+            if ruling.verdict is Verdict.DENIED or len(parameters) == 1:
+                return ruling
+            rulings.append(ruling)
+        order = [Verdict.CANNOT_EVALUATE, Verdict.ALLOWED, None]
+        return min(rulings, key=lambda ruling: order.index(ruling.verdict), default=ALLOWED)
+
+    def _typed(self, document: Any) -> bytes:
+        """The items of a list do not say what they are."""
+        resource, rest = self.view.batch.resource, bytes(document).lstrip()[1:]
+        head = msgspec.json.encode({"apiVersion": resource.api_version, "kind": resource.kind})[:-1]
+        return head + (rest if rest == b"}" else b"," + rest)
+
+    @cached_property
+    def _inputs(self) -> Inputs:
+        view, resource = self.view, self.view.batch.resource
+        kind = {"group": resource.group, "version": resource.version, "kind": resource.kind}
+        plural = {"group": resource.group, "version": resource.version, "resource": resource.plural}
+        named = {"name": self.meta.name, "namespace": self.namespace}
+        named |= dict.fromkeys(("subResource", "requestSubResource"), view.batch.subresource)
+        request = {"kind": kind, "requestKind": kind, "resource": plural, "requestResource": plural} | {
+            **{key: value for key, value in named.items() if value},
+            "uid": "",
+            "operation": view.request.operation,
+            "dryRun": False,
+            "options": {"apiVersion": "meta.k8s.io/v1", "kind": f"{view.request.operation.title()}Options"},
+        }
+        namespace = None
+        if self.namespace and not self.is_namespace:
+            unseen = {"name": self.namespace} | dict.fromkeys(("labels", "annotations", "creationTimestamp"), UNKNOWN)
+            namespace = view.judge.namespaces.get(
+                self.namespace, {"metadata": unseen, "spec": UNKNOWN, "status": UNKNOWN}
+            )
+        values = {"request": request, "namespaceObject": namespace} | (
+            {USER: view.batch.user} if view.batch.user else {}
+        )
+        inputs = {name: msgspec.json.encode(value) for name, value in values.items()}
+        return inputs | {"object": self._typed(self.projected), "oldObject": self.old}

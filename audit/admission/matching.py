@@ -1,0 +1,113 @@
+"""Which requests a policy or a binding applies to, as the API server decides it."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from claims.catalogue import Resource, plurals
+from claims.kinds import ADMISSION_GROUP
+from claims.policies import Match, ResourceRule, Selector
+from claims.whole import UNKNOWN
+
+NAME_LABEL = "kubernetes.io/metadata.name"
+_REVIEW_GROUPS = ("authentication.k8s.io", "authorization.k8s.io")
+
+Labels = dict[str, Any]
+
+
+class Request(NamedTuple):
+    resource: Resource
+    operation: str = "CREATE"
+    subresource: str = ""
+    versions: Sequence[str] = ()  # all in which the resource is served
+
+
+def is_exempt(resource: Resource) -> bool:
+    """No policy can lock out the means of mending it, or the reviews that are never stored."""
+    configures_policies = resource.group == ADMISSION_GROUP and "AdmissionPolicy" in resource.kind
+    return configures_policies or resource.group in _REVIEW_GROUPS
+
+
+def _names(written: Sequence[str], *actual: str) -> bool:
+    return "*" in written or any(one in written for one in actual)
+
+
+def _covers(rule: ResourceRule, request: Request, version: str) -> bool:
+    resource = request.resource
+    named = [resource.plural, *(plurals(resource.kind) if resource.plural_is_guessed else ())]
+    return (
+        _names(rule.api_groups, resource.group)
+        and _names(rule.api_versions, version)
+        and _names(rule.operations, request.operation)
+        and (rule.scope == "*" or resource.namespaced in (None, rule.scope == "Namespaced"))
+        and any(
+            _names([plural], *named) and _names([below], request.subresource)
+            for plural, _, below in (written.partition("/") for written in rule.resources)
+        )
+    )
+
+
+class Matcher:
+    """One policy's or binding's view of one kind of request. What depends on the object is left for later."""
+
+    def __init__(self, match: Match | None, request: Request) -> None:
+        self.match, self.request = match or Match(), request
+        self._rules = self._covering(self.match.resource_rules)
+        self._exclusions = self._covering(self.match.exclude_resource_rules)
+        selects = self.match.object_selector or self.match.namespace_selector or self.reads_name
+        self.always_applies = not selects and request.resource.namespaced is not None
+
+    def _covering(self, rules: Sequence[ResourceRule]) -> list[tuple[ResourceRule, str]]:
+        request, own = self.request, self.request.resource.version
+        # Of a kind that nothing defines, any version that a rule names may be served.
+        named = [version for rule in rules for version in rule.api_versions if version != "*"]
+        served = named if request.resource.plural_is_guessed else request.versions
+        others = [v for v in served if v != own] if self.match.match_policy == "Equivalent" else []
+        return [(rule, version) for version in (own, *others) for rule in rules if _covers(rule, request, version)]
+
+    @property
+    def possible(self) -> bool:
+        if is_exempt(self.request.resource) or any(not rule.resource_names for rule, _ in self._exclusions):
+            return False
+        return bool(self._rules) or not self.match.resource_rules
+
+    @property
+    def version(self) -> str:
+        """In which the expressions see the object."""
+        return self._rules[0][1] if self._rules else self.request.resource.version
+
+    @property
+    def reads_name(self) -> bool:
+        return any(rule.resource_names for rule, _ in (*self._rules, *self._exclusions))
+
+    def applies(
+        self, name: str, labels: Sequence[Labels], namespace: str, namespace_labels: Labels | None
+    ) -> bool | str:
+        """Or why that cannot be told. `labels` are the object's and its older self's."""
+        match, resource = self.match, self.request.resource
+        if any(name in rule.resource_names for rule, _ in self._exclusions):
+            return False
+        if self._rules and not any(name in rule.resource_names or not rule.resource_names for rule, _ in self._rules):
+            return False
+        answers: list[bool | str] = []
+        if match.object_selector:
+            either = [_selects(match.object_selector, one) for one in labels]
+            answers.append(True in either or (None in either and "its labels are not known yet"))
+        if match.namespace_selector and namespace:
+            selected = _selects(match.namespace_selector, namespace_labels, {NAME_LABEL: namespace})
+            answers.append(
+                f"the labels of Namespace {namespace} are not in the input" if selected is None else selected
+            )
+        scoped = any(rule.scope != "*" for rule, _ in (*self._rules, *self._exclusions))
+        if resource.namespaced is None and not namespace and (scoped or match.namespace_selector):
+            answers.append(f"nothing says whether a {resource.kind} has a namespace")
+        return False not in answers and next((answer for answer in answers if answer is not True), True)
+
+
+def _selects(selector: Selector, labels: Labels | None, certain: Labels | None = None) -> bool | None:
+    """None if that depends on labels that are not known."""
+    known = (labels if isinstance(labels, dict) else {}) | (certain or {})
+    answers = [
+        term.matches(known) if known.get(term.key, None if isinstance(labels, dict) else UNKNOWN) != UNKNOWN else None
+        for term in selector.terms
+    ]
+    return False not in answers and (None if None in answers else True)

@@ -1,0 +1,110 @@
+"""What passes between a scan and the process that evaluates its policies."""
+
+import struct
+from enum import StrEnum
+from typing import IO, Any
+
+import msgspec
+
+from claims.catalogue import Catalogue, Resource
+from claims.objects import Policy, PolicyBinding
+from claims.policies import Match
+from claims.whole import Parameters
+
+WHO_ASKS = "it depends on who asks"
+
+SECONDS_FOR_ONE = 2  # of CPU, for one policy on one object
+SECONDS_FOR_ALL = 30  # for one policy in one scan, beside the next
+SECONDS_MORE_FOR_EACH = 0.002
+MOST_BYTES = 2**30
+
+# The evaluating process keeps what it is working on here, so that it can be told once it has been killed.
+POSITION = struct.Struct("ii")  # a trial, and an item
+NOWHERE = -1
+_LENGTH = struct.Struct("Q")
+
+
+class Verdict(StrEnum):
+    ALLOWED = "allowed"
+    DENIED = "denied"
+    CANNOT_EVALUATE = "cannot-evaluate"
+
+
+class Bound(msgspec.Struct):
+    binding: PolicyBinding | None  # None tries a policy as if it were bound everywhere
+    parameters: Parameters | None = None
+
+    @property
+    def match(self) -> Match | None:
+        return self.binding.spec.match_resources if self.binding else None
+
+
+class Trial(msgspec.Struct):
+    policy: Policy
+    bindings: list[Bound]
+
+
+class Setup(msgspec.Struct, tag=True):
+    trials: list[Trial]
+    catalogue: Catalogue
+    namespaces: list[msgspec.Raw]
+    stopped: dict[int, str] = {}  # trials that are no longer run, and why
+
+
+class Summary(msgspec.Struct, frozen=True):
+    """What can be said of a policy from its expressions alone."""
+
+    unsupported: str = ""
+    usernames: tuple[str, ...] | None = None  # it refuses nobody else
+    reads_labels: bool = False
+    reads_ephemeral_containers: bool = False
+
+
+class Batch(msgspec.Struct, tag=True):
+    resource: Resource
+    trials: list[int]
+    items: list[msgspec.Raw]
+    olds: list[msgspec.Raw] = []  # for each item its older self, or null
+    subresource: str = ""
+    user: dict[str, Any] | None = None
+    from_files: bool = False
+    schema: Any = None
+    to_store: bool = False  # messages quote nothing that could be secret, and one stands for all of a workload's pods
+    stopped: dict[int, dict[int, str]] = {}  # for an item, the trials that it must not be put to, and why
+    stopped_trials: dict[int, str] = {}  # by now, perhaps in another process
+
+
+class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    trial: int
+    binding: str | None
+    verdict: Verdict
+    message: str = ""
+    lasting: bool = False  # no later scan could evaluate it either
+
+
+class Judged(msgspec.Struct, array_like=True, gc=False):
+    namespace: str
+    name: str
+    outcomes: int  # which of the reply's lists
+    retired: bool = False  # it is being deleted, or is a rollout's history
+
+
+class Reply(msgspec.Struct):
+    outcomes: list[tuple[Outcome, ...]]
+    judged: list[Judged]
+
+
+def send(stream: IO[bytes], message: object) -> None:
+    data = msgspec.json.encode(message)
+    stream.write(_LENGTH.pack(len(data)))
+    stream.write(data)
+    stream.flush()
+
+
+def receive(stream: IO[bytes], shape: Any) -> Any:
+    """Raises `EOFError` if the other side has gone."""
+    if len(head := stream.read(_LENGTH.size)) == _LENGTH.size:
+        (length,) = _LENGTH.unpack(head)
+        if len(data := stream.read(length)) == length:
+            return msgspec.json.decode(data, type=shape)
+    raise EOFError

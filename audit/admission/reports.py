@@ -1,0 +1,158 @@
+"""What a scan says of each policy: its state, what it would refuse, and what it could not be checked against."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import groupby
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from audit.admission.court import Court
+from audit.admission.protocol import Outcome, Summary, Trial, Verdict
+from audit.admission.standing import State, describe, state_of, why_inert
+from audit.admission.survey import Survey
+from claims import kinds
+from claims.catalogue import Resource
+from claims.objects import Policy, PolicyBinding
+from claims.owners import GENERATED, top_owner
+from claims.refs import Ref
+from claims.state import Coverage
+
+STRIPPED = "a dump's objects are stripped"
+_MOST_GAPS = 50
+_WORST_LAST = (Verdict.ALLOWED, Verdict.CANNOT_EVALUATE, Verdict.DENIED)
+
+
+class Gap(NamedTuple):
+    """Something that a policy was not checked against."""
+
+    kind: str  # empty for the policy as a whole
+    reason: str
+    objects: int | None = None
+    forbidden: Resource | None = None
+
+    @property
+    def rule_to_add(self) -> dict[str, Any] | None:
+        resource = self.forbidden
+        return {"apiGroups": [resource.group], "resources": [resource.plural], "verbs": ["list"]} if resource else None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind or None,
+            "reason": self.reason,
+            "objects": self.objects,
+            "rule_to_add": self.rule_to_add,
+        }
+
+
+@dataclass
+class Breach:
+    """What a policy would refuse of one object, or of what was generated from it."""
+
+    message: str
+    objects: set[Ref] = field(default_factory=set)
+
+
+@dataclass
+class PolicyReport:
+    policy: Policy
+    bindings: list[PolicyBinding]
+    summary: Summary
+    state: State
+    why_inert: str
+    inert_evidence: list[str]
+    gaps: list[Gap]
+    checked: int = 0
+    breaches: dict[Ref, Breach] = field(default_factory=dict)
+    unsettled: set[Ref] = field(default_factory=set)  # a later scan may be able to judge these
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "name": self.policy.name,
+            "state": self.state.value,
+            "reason": self.why_inert or None,
+            "matches": list(map(describe, self.policy.spec.match_constraints.resource_rules)),
+            "bindings": [{"name": b.name, "actions": list(b.spec.validation_actions)} for b in self.bindings],
+            "checked": self.checked,
+            "violations": len(self.breaches),
+            "not_checked": [gap.as_json() for gap in self.gaps],
+        }
+
+
+def gaps_of(court: Court, number: int, survey: Survey | None) -> Iterator[Gap]:
+    """Those that are not about single objects."""
+    trial: Trial = court.trials[number]
+    if unsupported := court.summaries[number].unsupported:
+        yield Gap("", unsupported)
+    for bound in trial.bindings:
+        if bound.binding and bound.binding.unreadable:
+            yield Gap("", f"its binding {bound.binding.name}: {bound.binding.unreadable}")
+        if (found := bound.parameters) and found.forbidden:
+            yield Gap(found.forbidden.kind, f"its parameters: {found.unknown}", forbidden=found.forbidden)
+    if not trial.bindings:
+        return
+    if not survey:
+        yield Gap("", STRIPPED)
+        return
+    named = {group for rule in trial.policy.spec.match_constraints.resource_rules for group in rule.api_groups}
+    for group, cause in sorted(court.catalogue.failures.items()):
+        if named & {group, "*"}:
+            yield Gap("", f"the cluster did not say what {group or 'the core group'} serves: {cause}")
+    for resource, (cause, coverage) in sorted(survey.missed.items(), key=lambda entry: entry[0].kind):
+        if number in survey.plan[resource]:
+            forbidden = coverage is Coverage.FORBIDDEN
+            yield Gap(
+                resource.kind,
+                "the reader may not list it" if forbidden else cause,
+                None,
+                resource if forbidden else None,
+            )
+
+
+def _alike(survey: Survey) -> Iterator[tuple[Ref, list[Ref], tuple[Outcome, ...]]]:
+    """Objects that share their outcomes and the object that answers for them, as a workload's pods mostly do."""
+    state = survey.court.state
+    for resource, found in sorted(survey.outcomes.items(), key=lambda entry: (entry[0].kind, entry[0].group)):
+        kind = kinds.find_kind(resource.group, resource.kind)
+        records = state.records[kind] if kind and kind in (*GENERATED, kinds.CLAIMS) else {}
+        siblings = defaultdict(list)
+        for ref, outcomes in found.items():
+            owner = record.owner if (record := records.get((ref.namespace, ref.name))) else None
+            generated = owner and (owner.kind == kinds.PODS.name if kind is kinds.CLAIMS else owner.kind != "Node")
+            siblings[owner if generated else ref, id(outcomes)].append(ref)
+        for (owner, _), refs in siblings.items():
+            first = refs[0]
+            yield (
+                (first if owner is first else top_owner(records[first.namespace, first.name], state.get)),
+                refs,
+                found[first],
+            )
+
+
+def reports_of(court: Court, survey: Survey | None) -> list[PolicyReport]:
+    state, reports = court.state, []
+    for number, (trial, summary) in enumerate(zip(court.trials, court.summaries, strict=True)):
+        why, evidence = why_inert(court, trial, summary)
+        bindings = [bound.binding for bound in trial.bindings if bound.binding]
+        standing, gaps = state_of(trial, state, bool(why)), list(dict.fromkeys(gaps_of(court, number, survey)))
+        reports.append(PolicyReport(trial.policy, bindings, summary, standing, why, evidence, gaps))
+    doubts: dict[int, Counter[tuple[str, str]]] = defaultdict(Counter)
+    for owner, refs, outcomes in _alike(survey) if survey else ():
+        for number, own in groupby(outcomes, key=attrgetter("trial")):
+            report, worst = reports[number], max(own, key=lambda outcome: _WORST_LAST.index(outcome.verdict))
+            if worst.verdict is Verdict.CANNOT_EVALUATE:
+                doubts[number][refs[0].kind, worst.message] += len(refs)
+                report.unsettled.update([] if worst.lasting else [owner])
+                continue
+            report.checked += len(refs)
+            if worst.verdict is Verdict.DENIED:
+                breach = report.breaches.setdefault(owner, Breach(worst.message))
+                breach.message = worst.message if owner == refs[0] else breach.message
+                breach.objects.update(refs)
+    for number, counted in doubts.items():
+        report = reports[number]
+        others = [Gap(kind, why, n) for (kind, why), n in counted.most_common() if why != report.summary.unsupported]
+        if rest := sum(gap.objects or 0 for gap in others[_MOST_GAPS:]):
+            others[_MOST_GAPS:] = [Gap("", "other reasons, which `claimwatch policy test` gives for each object", rest)]
+        report.gaps += others
+    return reports

@@ -1,0 +1,201 @@
+"""One policy's answer to one request, once it is known to match."""
+
+import hashlib
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import Any, NamedTuple
+
+import msgspec
+
+from audit.admission.cel.compiler import AUTHORIZER, USER, Program, Unsupported, is_error
+from audit.admission.cel.environment import environment
+from audit.admission.cel.reads import EACH, Reads
+from audit.admission.protocol import WHO_ASKS, Summary, Verdict
+from claims.policies import PolicySpec
+from claims.whole import UNKNOWN, unknown_paths
+
+_MOST_REMEMBERED = 50_000
+_LONGEST_MESSAGE = 5 * 1024
+_UNKNOWN_JSON = UNKNOWN.encode()
+# What a stored message may quote of an object. Anything else could be an environment value or a command line.
+_HARMLESS_FIELDS = re.compile(
+    r"kind|apiVersion|(.*\.)?(labels|requests|limits|capabilities)(\..*)?"
+    r"|.*\.(name|namespace|generateName|image|replicas|nodeName|driver|serviceAccountName|type|privileged|hostPort)"
+)
+_FREE_FORM = {"annotations", "data", "binaryData", "parameters"}
+
+Inputs = dict[str, bytes]  # JSON for each variable of an expression
+Expression = Program | Unsupported
+
+
+class Ruling(NamedTuple):
+    verdict: Verdict | None  # None where a match condition is false
+    message: str = ""
+    lasting: bool = False
+    failed: int | None = None  # the validation whose message is due
+
+
+ALLOWED = Ruling(Verdict.ALLOWED)
+
+
+class _Error(NamedTuple):
+    text: str
+
+
+def _undecided(why: str, *, lasting: bool = False) -> Ruling:
+    return Ruling(Verdict.CANNOT_EVALUATE, why, lasting)
+
+
+def _together(expressions: list[Any]) -> dict[str, Reads]:
+    names: dict[str, Reads] = {}
+    for program in (one for one in expressions if isinstance(one, Program)):
+        for name, reads in program.reads.below.items():
+            names.setdefault(name, Reads()).add(reads)
+    return names
+
+
+class CompiledPolicy:
+    def __init__(self, spec: PolicySpec) -> None:
+        self.spec = spec
+        self._conditions = [
+            self._compile(one.expression, f"matchCondition {one.name}") for one in spec.match_conditions
+        ]
+        numbered = list(enumerate(spec.validations, 1))
+        self._validations = [self._compile(one.expression, f"validation {n}") for n, one in numbered]
+        self._annotations = [
+            self._compile(a.value_expression, f"auditAnnotation {a.key}") for a in spec.audit_annotations
+        ]
+        self._messages = [one.message_expression and self._compile(one.message_expression, "") for _, one in numbered]
+        self._harmless = [isinstance(one, Program) and _is_harmless(one) for one in self._messages]
+        self.reads = _together([*self._conditions, *self._validations, *self._annotations])
+        self._remembered: dict[bytes, Ruling] = {}
+        self._parameters: dict[bytes, bytes] = {}
+
+    def _compile(self, text: str, place: str) -> Expression:
+        try:
+            return Program(text, self.spec.variables, has_params=bool(self.spec.param_kind))
+        except Unsupported as error:
+            return Unsupported(f"{place}: {error}")
+
+    def summary(self) -> Summary:
+        expressions = (*self._conditions, *self._validations, *self._annotations)
+        limits = [users for one in self._conditions if isinstance(one, Program) and (users := one.usernames(True))]
+        refused = [one.usernames(False) if isinstance(one, Program) else None for one in self._validations]
+        if refused and all(refused):
+            limits.append(frozenset().union(*filter(None, refused)))
+        read = self.reads.get("object")
+        return Summary(
+            unsupported=next((str(one) for one in expressions if isinstance(one, Unsupported)), ""),
+            usernames=tuple(sorted(frozenset.intersection(*limits))) if limits else None,
+            reads_labels=bool(read and read.touches("metadata", "labels")),
+            reads_ephemeral_containers=bool(read and read.touches("spec", "ephemeralContainers")),
+        )
+
+    def _project(self, name: str, whole: bytes) -> bytes:
+        if name != "params":
+            return self.reads[name].project(whole)
+        if whole not in self._parameters:
+            self._parameters[whole] = self.reads[name].project(whole)
+        return self._parameters[whole]
+
+    def rule_on(self, given: Inputs, limited: Callable[[], AbstractContextManager[None]], *, defaulted: bool) -> Ruling:
+        """`defaulted` says that a field which the object lacks would be missing on the server too."""
+        inputs = {name: self._project(name, given[name]) for name in self.reads if name in given}
+        key = hashlib.blake2b(
+            b"\n".join([bytes([defaulted, USER in given]), *inputs.values()]), digest_size=16
+        ).digest()
+        if not (ruling := self._remembered.get(key)):
+            if len(self._remembered) > _MOST_REMEMBERED:
+                self._remembered.clear()
+            with limited():
+                ruling = self._remembered[key] = self._decide(_Run(inputs, defaulted))
+        return ruling
+
+    def _decide(self, run: "_Run") -> Ruling:
+        fails = self.spec.failure_policy == "Fail"
+        doubt = error = None
+        for condition in self._conditions:
+            if (answer := run.evaluate(condition)) is False:
+                return Ruling(None)
+            doubt = doubt or (answer if isinstance(answer, Ruling) else None)
+            error = error or (answer if isinstance(answer, _Error) else None)
+        if doubt or error:
+            return doubt or (Ruling(Verdict.DENIED, error.text) if error and fails else Ruling(None))
+        for number, expression in enumerate([*self._validations, *self._annotations]):
+            answer = run.evaluate(expression)
+            if isinstance(answer, Ruling):
+                doubt = doubt or answer
+            elif isinstance(answer, _Error):
+                if fails:
+                    return Ruling(Verdict.DENIED, answer.text)
+            elif number < len(self._validations) and answer is not True:
+                return Ruling(Verdict.DENIED, failed=number)
+        return doubt or ALLOWED
+
+    def message(self, number: int, given: Inputs, *, to_store: bool) -> str:
+        validation, program = self.spec.validations[number], self._messages[number]
+        if isinstance(program, Program) and (self._harmless[number] or not to_store):
+            read = {name: reads.project(given[name]) for name, reads in program.reads.below.items() if name in given}
+            answer = _Run({name: one.replace(_UNKNOWN_JSON, b"...") for name, one in read.items()}).evaluate(program)
+            text = answer.strip() if isinstance(answer, str) else ""
+            if text and "\n" not in text and len(text.encode()) <= _LONGEST_MESSAGE:
+                return text
+        return validation.message.strip() or f"failed expression: {validation.expression.strip()}"
+
+
+def _is_harmless(program: Program) -> bool:
+    reads = (program.reads.below.get(name) for name in ("object", "oldObject", "namespaceObject"))
+    return all(
+        _HARMLESS_FIELDS.fullmatch(".".join(name for name in path if name != EACH)) and _FREE_FORM.isdisjoint(path)
+        for one in reads
+        if one
+        for path in one.paths()
+    )
+
+
+class _Run:
+    def __init__(self, inputs: Inputs, defaulted: bool = True) -> None:
+        self._inputs, self._defaulted = inputs, defaulted
+        self._has_unknowns = _UNKNOWN_JSON in b"".join(inputs.values())
+        self._activation = environment().Activation({name: msgspec.json.decode(one) for name, one in inputs.items()})
+
+    def _unknowns(self, program: Program) -> Iterator[str]:
+        for name, reads in program.reads.below.items() if self._has_unknowns else ():
+            yield from unknown_paths(msgspec.json.decode(reads.project(self._inputs.get(name, b"null"))), name)
+
+    def evaluate(self, program: Expression) -> Any:
+        """Its value, an error that the server would meet too, or a ruling that says why there is no telling."""
+        if isinstance(program, Unsupported):
+            return _undecided(str(program), lasting=True)
+        if self._has_unknowns and (path := next(self._unknowns(program), None)):
+            return _undecided(f"it reads {path}, which the input does not settle")
+        try:
+            value = program.expression.eval(self._activation)
+            answer = value.value()
+            if answer is True or answer is False or not is_error(value):
+                return answer
+        except RuntimeError as error:
+            endless = "Iteration budget" in str(error)
+            return _undecided(
+                "it passed the limit of 10,000 loop steps" if endless else "the CEL library could not run it"
+            )
+        if program.asks and (USER not in self._inputs or AUTHORIZER in program.reads.below):
+            return _undecided(WHO_ASKS, lasting=True)
+        return self._error(program, answer)
+
+    def _error(self, program: Program, error: str) -> _Error | Ruling:
+        if missing := re.search(r'Key not found in map : "?(.*?)"?$', error, re.DOTALL):
+            # A key that was computed may be a value of the object.
+            written = any(missing[1] in path for path in program.reads.paths())
+            cause = f"no such key: {missing[1]}" if written else "no such key"
+            if not self._defaulted:
+                return _undecided(f"{cause}, and the server may fill it in")
+        elif re.search(r"_\[\?_\]|_\?\._|Unimplemented|Non-CEL|INTERNAL|No value with name", error):
+            return _undecided("the CEL library does not run it as the server does")
+        else:
+            cause = (
+                "no such overload" if "No matching overloads" in error else error.split(": ")[1 if ": " in error else 0]
+            )
+            cause = "no such key" if "Applying SELECT" in error else cause
+        return _Error(f"expression '{program.text.strip()}' resulted in error: {cause}")

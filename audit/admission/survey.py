@@ -1,0 +1,126 @@
+"""Puts every object of a source to the policies that match it."""
+
+import threading
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import msgspec
+
+from audit.admission.court import Court
+from audit.admission.evaluator import MOST_PROCESSES, EvaluatorFailed
+from audit.admission.protocol import Batch, Outcome, Reply
+from claims.catalogue import Resource
+from claims.kinds import KINDS, Kind
+from claims.refs import Ref
+from claims.state import Coverage
+from claims.whole import Unlisted, WholeObjects
+
+NULL = msgspec.Raw(b"null")
+
+
+class _Meta(msgspec.Struct):
+    name: Any = None
+    namespace: Any = None
+
+
+class _Named(msgspec.Struct):
+    metadata: _Meta
+
+
+class Missed(NamedTuple):
+    cause: str
+    coverage: Coverage
+
+
+def _identity(item: Any) -> tuple[str, str]:
+    meta = msgspec.json.decode(item, type=_Named).metadata
+    return str(meta.namespace or ""), str(meta.name)
+
+
+class Survey:
+    def __init__(self, court: Court, source: WholeObjects, *, to_store: bool, old: WholeObjects | None = None) -> None:
+        self.court, self._source, self._to_store, self._old = court, source, to_store, old
+        self.plan = self._plan()
+        self.outcomes: dict[Resource, dict[Ref, tuple[Outcome, ...]]] = defaultdict(dict)
+        self.missed: dict[Resource, Missed] = {}
+        self._waiting: list[tuple[Resource, Future[Reply]]] = []
+        self._threads, self._lock = ThreadPoolExecutor(MOST_PROCESSES), threading.Lock()
+        self._passed_by: set[Resource] = set()
+        self._old_items: dict[Resource, dict[tuple[str, str], msgspec.Raw]] = {}
+
+    def _plan(self) -> dict[Resource, list[int]]:
+        """For each resource to read, the trials to put it to. A cluster is read in the version that a policy names."""
+        plan, court, live = defaultdict(list), self.court, self._source.live
+        resources = [resource for resource in court.catalogue if resource.listable] if live else self._source.held()
+        for number, trial in enumerate(court.trials):
+            planned = set()
+            for resource in resources:
+                operations = ("CREATE", "UPDATE") if self._old else ("CREATE",)
+                versions = {court.seen_as(trial, court.request(resource, one)) for one in operations} - {None}
+                if (resource.version in versions and (resource.group, resource.kind) not in planned) or (
+                    versions and not live
+                ):
+                    plan[resource].append(number)
+                    planned.add((resource.group, resource.kind))
+        return plan
+
+    def take_page(self, kind: Kind, version: str, items: list[msgspec.Raw]) -> None:
+        """While a scan lists the kind anyway."""
+        resource = self.court.catalogue.find(f"{kind.group}/{version}", kind.name)
+        if resource and resource in self.plan:
+            self._passed_by.add(resource)
+            self._submit(resource, items)
+
+    def _submit(self, resource: Resource, items: list[Any]) -> None:
+        """A page is judged while the next is fetched, and only a few wait."""
+        if not items:
+            return
+        batch = Batch(resource, self.plan[resource], list(map(msgspec.Raw, items)), to_store=self._to_store)
+        batch.from_files, batch.schema = not self._source.live, self._source.schema(resource)
+        if olds := self._olds(resource):
+            batch.olds = [olds.get(_identity(item), NULL) for item in items]
+        with self._lock:
+            while len(self._waiting) > MOST_PROCESSES:
+                self._record(*self._waiting.pop(0))
+            self._waiting.append((resource, self._threads.submit(self.court.evaluators.judge, batch)))
+
+    def _record(self, resource: Resource, reply: Future[Reply]) -> None:
+        try:
+            outcomes, found = reply.result().outcomes, self.outcomes[resource]
+        except EvaluatorFailed as error:
+            self.missed[resource] = Missed(str(error), Coverage.FAILED)
+            return
+        for judged in reply.result().judged:
+            if (its := outcomes[judged.outcomes]) and not (judged.retired and self._to_store):
+                ref = Ref(resource.group, resource.kind, judged.namespace, judged.name)
+                # Manifests may share a generateName.
+                found[ref] = its if self._source.live else (*found.get(ref, ()), *its)
+
+    def finish(self) -> None:
+        for resource in (resource for resource in self.plan if resource not in self._passed_by):
+            try:
+                for items in self._source.pages(resource):
+                    self._submit(resource, items)
+            except Unlisted as error:
+                self.missed[resource] = Missed(str(error), Coverage.FORBIDDEN if error.forbidden else Coverage.FAILED)
+        while self._waiting:
+            self._record(*self._waiting.pop(0))
+        self._threads.shutdown()
+        state = self.court.state
+        for resource in self._passed_by:
+            if state.coverage[kind := KINDS[resource.kind]].refused:
+                self.missed[resource] = Missed(state.causes[kind], state.coverage[kind])
+            # A list that had to start over has shown objects that it no longer has.
+            found, listed = self.outcomes[resource], state.records[kind]
+            self.outcomes[resource] = {ref: one for ref, one in found.items() if (ref.namespace, ref.name) in listed}
+
+    def _olds(self, resource: Resource) -> dict[tuple[str, str], msgspec.Raw]:
+        if self._old and resource not in self._old_items:
+            pages = self._old.pages(resource)
+            self._old_items[resource] = {_identity(one): msgspec.Raw(one) for page in pages for one in page}
+        return self._old_items.get(resource, {})
+
+    def __iter__(self) -> Iterator[tuple[Ref, Outcome]]:
+        return ((ref, one) for found in self.outcomes.values() for ref, some in found.items() for one in some)

@@ -1,0 +1,110 @@
+"""`policy test`: what policies that are not applied yet would refuse of a source."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from audit.admission.court import Court
+from audit.admission.protocol import Bound, Trial, Verdict
+from audit.admission.reports import STRIPPED, Gap, gaps_of
+from audit.admission.survey import Survey
+from claims.errors import InputError
+from claims.objects import Policy, PolicyBinding
+from claims.parameters import find_parameters, groups_named_by
+from claims.policies import ParamRef
+from claims.refs import Location, Ref
+from claims.state import ClusterState, Coverage
+from claims.whole import NOT_KNOWN_YET, Parameters, WholeObjects
+
+
+class Result(NamedTuple):
+    policy: str
+    binding: str | None
+    object: Ref
+    verdict: Verdict
+    message: str
+    location: Location | None
+
+    def as_json(self) -> dict[str, Any]:
+        return self._asdict() | {"object": self.object.as_json(), "location": self.location and self.location.as_json()}
+
+
+@dataclass
+class Tryout:
+    policies: list[str]
+    results: list[Result]
+    coverage: dict[str, str]
+    gaps: list[tuple[str | None, Gap]]  # with the policy that each concerns
+
+    def count(self, verdict: Verdict) -> int:
+        return sum(result.verdict is verdict for result in self.results)
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "coverage": self.coverage,
+            "results": [result.as_json() for result in self.results],
+            "not_checked": [{"policy": policy} | gap.as_json() for policy, gap in self.gaps],
+        }
+
+
+def refuse_malformed(state: ClusterState) -> None:
+    for record in (*state.policies.values(), *state.policy_bindings):
+        if record.unreadable and NOT_KNOWN_YET not in record.unreadable:
+            where = state.locations.get(record.ref)
+            raise InputError(f"{f'{where}: ' if where else ''}{record.ref}: {record.unreadable}")
+
+
+def _whole(state: ClusterState, what: str) -> WholeObjects:
+    if not state.whole:
+        raise InputError(
+            f"{what} cannot be a dump here: {STRIPPED}. Give manifests, or leave SOURCE out for the cluster"
+        )
+    return state.whole
+
+
+def try_out(proposal: ClusterState, state: ClusterState, old: ClusterState | None = None) -> Tryout:
+    source = _whole(state, "SOURCE")
+    trials = list(_trials(proposal, state))
+    catalogue = source.catalogue(groups_named_by(trial.policy for trial in trials))
+    with closing(Court(state, trials, catalogue)) as court:
+        survey = Survey(court, source, to_store=False, old=_whole(old, "--old") if old else None)
+        survey.finish()
+        names = [trial.policy.name for trial in trials]
+        gaps: list[tuple[str | None, Gap]] = [
+            (name, gap) for n, name in enumerate(names) for gap in gaps_of(court, n, survey)
+        ]
+    gaps += [(None, Gap("", note)) for read in (proposal, state, old) if read for note in read.passed_over]
+    results = [Result(names[o.trial], o.binding, ref, o.verdict, o.message, source.location(ref)) for ref, o in survey]
+    seen = Coverage.COLLECTED if state.whole_is_complete else Coverage.PARTIAL
+    coverage = {} if source.live else state.coverage_by_name
+    coverage |= {r.kind: survey.missed[r].coverage if r in survey.missed else seen for r in survey.plan}
+    results.sort(key=lambda result: (result.policy, result.binding or "", result.object))
+    return Tryout(names, results, dict(sorted(coverage.items())), list(dict.fromkeys(gaps)))
+
+
+def _trials(proposal: ClusterState, state: ClusterState) -> Iterator[Trial]:
+    """A binding may name a policy that the source has."""
+    sources = [proposal.whole, _whole(state, "SOURCE")] if proposal.whole else [_whole(state, "SOURCE")]
+    policies, bindings = proposal.policies, proposal.policy_bindings
+    for binding in bindings:
+        if (name := binding.spec.policy_name) and name not in policies:
+            if name not in state.policies:
+                raise InputError(f"{binding.ref} names the policy {name}, which neither --policy nor the source has")
+            policies[name] = state.policies[name]
+    for name, policy in sorted(policies.items()):
+        own: list[PolicyBinding | None] = [binding for binding in bindings if binding.spec.policy_name == name]
+        yield Trial(policy, [Bound(one, _parameters(policy, one, sources, state)) for one in own or [None]])
+
+
+def _parameters(
+    policy: Policy, binding: PolicyBinding | None, sources: list[WholeObjects], state: ClusterState
+) -> Parameters | None:
+    if not (kind := policy.spec.param_kind) or (binding and not binding.spec.param_ref):
+        return None
+    found = find_parameters(
+        kind, (binding and binding.spec.param_ref) or ParamRef(), sources, complete=state.whole_is_complete
+    )
+    if binding or found.unknown or len(found.found) == 1:
+        return found
+    return Parameters(unknown=f"there are {len(found.found):,} of kind {kind.kind}, and no binding says which to take")

@@ -1,0 +1,60 @@
+"""The process that evaluates policies. An expression can ask for any time and memory, so the kernel limits both."""
+
+import gc
+import mmap
+import resource
+import signal
+import sys
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from audit.admission import protocol
+from audit.admission.judge import Judge
+from audit.admission.protocol import NOWHERE, POSITION, Batch, Setup, receive, send
+
+
+class _Limits:
+    """Around each evaluation. Nothing handles the timer's signal, so it ends the process wherever it is."""
+
+    def __init__(self, position: mmap.mmap, stopped: dict[int, str]) -> None:
+        self._position, self._stopped = position, stopped
+        self._seconds: dict[int, float] = defaultdict(float)
+
+    def __call__(self, trial: int, item: int) -> "_Limits":
+        self._trial = trial
+        POSITION.pack_into(self._position, 0, trial, item)
+        return self
+
+    def __enter__(self) -> None:
+        signal.setitimer(signal.ITIMER_PROF, protocol.SECONDS_FOR_ONE)
+        self._started = time.process_time()
+
+    def __exit__(self, kind: type[BaseException] | None, *rest: object) -> None:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+        if kind is MemoryError:
+            return
+        POSITION.pack_into(self._position, 0, NOWHERE, NOWHERE)
+        self._seconds[self._trial] += time.process_time() - self._started - protocol.SECONDS_MORE_FOR_EACH
+        if self._seconds[self._trial] > protocol.SECONDS_FOR_ALL:
+            self._stopped[self._trial] = "it was stopped, having used up its time for this scan"
+
+
+def main() -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a core file would hold whole objects
+    with suppress(ValueError, OSError):  # macOS refuses this limit, and a lower one may be in force
+        resource.setrlimit(resource.RLIMIT_AS, (protocol.MOST_BYTES, protocol.MOST_BYTES))
+    gc.freeze()
+    gc.set_threshold(100_000)  # judging makes many short-lived objects, and few cycles
+    signal.signal(signal.SIGPROF, signal.SIG_DFL)
+    position = mmap.mmap(int(sys.argv[1]), POSITION.size)
+    with suppress(EOFError):
+        setup = receive(sys.stdin.buffer, Setup)
+        judge = Judge(setup, _Limits(position, setup.stopped), setup.stopped)
+        send(sys.stdout.buffer, judge.summaries())
+        while True:
+            send(sys.stdout.buffer, judge.judge(receive(sys.stdin.buffer, Batch)))
+
+
+if __name__ == "__main__":
+    main()

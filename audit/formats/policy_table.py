@@ -1,0 +1,80 @@
+"""What policies would refuse, and what they could not be checked against, for a person at a terminal."""
+
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from rich.console import RenderableType
+
+from audit.admission.protocol import WHO_ASKS, Verdict
+from audit.admission.reports import Gap, PolicyReport
+from audit.admission.tryout import Result, Tryout
+from audit.formats.terminal import indented, text
+from audit.wording import count, listing
+
+_MOST_OBJECTS = 50
+_MOST_GAPS = 8
+_LABELS = {Verdict.DENIED: ("DENIED", "bold red"), Verdict.CANNOT_EVALUATE: ("CANNOT EVALUATE", "bold yellow")}
+
+
+def _gap(policy: str | None, gap: Gap) -> Iterator[RenderableType]:
+    what = (
+        f"{count(gap.objects, gap.kind or 'object', f'{gap.kind} objects'.lstrip())}: "
+        if gap.objects
+        else f"{gap.kind}: " * bool(gap.kind)
+    )
+    yield text((f"Not checked{f' by {policy}' if policy else ''}: ", "yellow"), what, gap.reason)
+    if gap.rule_to_add:
+        yield indented(text(("Add to the reader's role: ", "dim"), f"- {json.dumps(gap.rule_to_add)}"), 2)
+
+
+def not_checked(reports: Sequence[PolicyReport]) -> Iterator[RenderableType]:
+    asking = [report.policy.name for report in reports if any(gap.reason == WHO_ASKS for gap in report.gaps)]
+    for report in reports:
+        gaps = [gap for gap in report.gaps if gap.reason != WHO_ASKS]
+        for gap in gaps[:_MOST_GAPS]:
+            yield from _gap(report.policy.name, gap)
+        if gaps[_MOST_GAPS:]:
+            yield indented(text(f"and {len(gaps) - _MOST_GAPS:,} more; --format json lists them all"), 2)
+    if asking:
+        yield text((f"Objects were not judged where the answer depends on who asks: {listing(asking)}.", "dim"))
+
+
+def _objects(results: list[Result]) -> Iterator[RenderableType]:
+    by_message = defaultdict(list)
+    for result in results[:_MOST_OBJECTS]:
+        by_message[result.message].append(result)
+    for message, alike in by_message.items():
+        for result in alike:
+            yield indented(text((str(result.object), "bold cyan"), (f"  {result.location or ''}", "dim")), 2)
+        yield indented(text(" ".join(message.split())), 4)
+    if results[_MOST_OBJECTS:]:
+        yield indented(text(f"and {len(results) - _MOST_OBJECTS:,} more; --format json lists them all"), 2)
+
+
+def tryout_table(tryout: Tryout) -> Iterator[RenderableType]:
+    for verdict, label in _LABELS.items():
+        chosen = (result for result in tryout.results if result.verdict is verdict)
+        for (policy, binding), results in groupby(chosen, key=lambda result: (result.policy, result.binding)):
+            yield text(
+                label,
+                "  ",
+                (policy, "bold"),
+                "  ",
+                (f"binding {binding}" if binding else "as if bound everywhere", "dim"),
+            )
+            yield from _objects(list(results))
+            yield text()
+    for name, gap in tryout.gaps:
+        yield from _gap(name, gap)
+    heard = {*(result.policy for result in tryout.results), *(name for name, _ in tryout.gaps)}
+    if idle := [name for name in tryout.policies if name not in heard]:
+        yield text(("Matched nothing: ", "yellow"), listing(idle, most=8))
+    denied, unknown, allowed = map(tryout.count, (Verdict.DENIED, Verdict.CANNOT_EVALUATE, Verdict.ALLOWED))
+    style = "bold red" if denied else "bold yellow" if unknown or tryout.gaps or not allowed else "bold green"
+    rest = f", {unknown:,} could not be evaluated" * bool(unknown)
+    yield text(
+        (f"{denied:,} denied", style),
+        f", {allowed:,} allowed{rest}, by {count(len(tryout.policies), 'policy', 'policies')}.",
+    )

@@ -1,0 +1,92 @@
+import msgspec
+from django.db import models
+from django.db.models import Exists, OuterRef, Q
+
+from audit.admission import guards
+from claims import objects as records
+from claims.fields import AnyJSONField, AnyTextField
+from claims.models import Versioned, VersionQuerySet
+from claims.refs import Ref
+
+
+class PolicyViolationQuerySet(VersionQuerySet["PolicyViolation"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        return Q(namespace__in=namespaces) | Q(group="", kind="Namespace", name__in=namespaces)
+
+
+class PolicyViolation(Versioned):
+    """One policy's part of a `policy-violation` finding."""
+
+    policy_key = models.CharField(max_length=32)
+    policy = AnyTextField()
+    object_key = models.CharField(max_length=32)
+    group = AnyTextField(blank=True)
+    kind = AnyTextField()
+    namespace = AnyTextField(blank=True)
+    name = AnyTextField()
+    message = AnyTextField()
+    generated = models.PositiveIntegerField(help_text="refused objects that were made from it")
+
+    objects = PolicyViolationQuerySet.as_manager()
+
+    class Meta(Versioned.Meta):
+        indexes = [*Versioned.Meta.indexes, models.Index(fields=["cluster", "policy_key"], name="violation_by_policy")]
+
+    @property
+    def object(self) -> Ref:
+        return Ref(self.group, self.kind, self.namespace, self.name)
+
+
+class PolicyQuerySet(VersionQuerySet["Policy"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        """A policy's name may hold another tenant's, so a team sees only those that its objects break."""
+        broken = PolicyViolation.objects.as_of().filter(cluster=OuterRef("cluster"), policy_key=OuterRef("key"))
+        return Q(Exists(broken.filter(broken.in_namespaces(namespaces))))
+
+
+class Policy(Versioned):
+    name = AnyTextField()
+    state = models.CharField(max_length=16)
+    reason = AnyTextField(blank=True, help_text="why it is inert")
+    body = AnyJSONField()
+    binding_bodies = AnyJSONField()
+    # These change with every scan, so they make no version: the open row has the last scan's.
+    checked = models.PositiveIntegerField(default=0)
+    not_checked = AnyJSONField(default=list)
+
+    objects = PolicyQuerySet.as_manager()
+
+    @property
+    def record(self) -> records.Policy:
+        return _policy(self.body)
+
+    @property
+    def bindings(self) -> list[records.PolicyBinding]:
+        return _bindings(self.binding_bodies)
+
+
+class GuardQuerySet(VersionQuerySet["Guard"]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        return Q(pk__in=[])  # a guard names every tenant that it allows
+
+
+class Guard(Versioned):
+    """A policy that Claimwatch offers. Its key is that of the policy, once applied."""
+
+    guard = models.CharField(max_length=32)
+    body = AnyJSONField()
+    notes = AnyJSONField()
+
+    objects = GuardQuerySet.as_manager()
+
+    @property
+    def draft(self) -> guards.Guard:
+        return guards.Guard(self.guard, _policy(self.body), self.notes)
+
+
+def _policy(body: object) -> records.Policy:
+    return msgspec.convert(body, records.Policy)
+
+
+def _bindings(bodies: object) -> list[records.PolicyBinding]:
+    return msgspec.convert(bodies, list[records.PolicyBinding])

@@ -1,0 +1,95 @@
+"""Publishes each policy's state and violations, and the guards that fit the cluster."""
+
+from collections.abc import Iterator
+
+import msgspec
+from django.db.models import Q
+
+from audit.admission.guards import guards_for
+from audit.engine import Audit
+from audit.models import Guard, Policy, PolicyViolation
+from audit.rules import policies as rules
+from claims import kinds
+from claims.fields import storable
+from claims.history import Columns, write_versions
+from claims.models import Cluster
+from claims.refs import digest
+
+_NONE = Q(pk__in=[])
+
+
+def write_policies(cluster: Cluster, audit: Audit) -> int:
+    if kinds.POLICIES in audit.state.predates:
+        return 0
+    return _write_states(cluster, audit) + _write_violations(cluster, audit) + _write_guards(cluster, audit)
+
+
+def _write_states(cluster: Cluster, audit: Audit) -> int:
+    state, stored = audit.state, Policy.objects.as_of().filter(cluster=cluster)
+    # Without the whole list of bindings, a policy that seems to have none may have the ones it had.
+    bound = (
+        () if state.complete(kinds.POLICY_BINDINGS) else stored.exclude(binding_bodies=[]).values_list("key", flat=True)
+    )
+    kept = {report.policy.ref.key for report in audit.policies if not report.bindings}.intersection(bound)
+    reports = {key: report for report in audit.policies if (key := report.policy.ref.key) not in kept}
+    seen = (
+        (
+            key,
+            {"name": report.policy.name, "state": report.state.value, "reason": report.why_inert}
+            | {"body": msgspec.to_builtins(report.policy), "binding_bodies": msgspec.to_builtins(report.bindings)},
+        )
+        for key, report in reports.items()
+    )
+    closable = ~Q(key__in=kept) if state.complete(kinds.POLICIES) else _NONE
+    written = write_versions(Policy, cluster, state.taken_at, seen, closable)
+    for key, *old in stored.values_list("key", "checked", "not_checked"):
+        if report := reports.get(key):
+            gaps = storable([gap.as_json() for gap in report.gaps])
+            if old != [report.checked, gaps]:
+                stored.filter(key=key).update(checked=report.checked, not_checked=gaps)
+    return written
+
+
+def _write_violations(cluster: Cluster, audit: Audit) -> int:
+    seen: dict[str, Columns] = {}
+    for report in audit.policies:
+        for ref, breach in report.breaches.items():
+            about = {"policy_key": report.policy.ref.key, "policy": report.policy.name, "object_key": ref.key}
+            columns = about | msgspec.structs.asdict(ref) | {"message": breach.message}
+            seen[digest(report.policy.name, ref.key)] = columns | {"generated": len(breach.objects - {ref})}
+    stored = PolicyViolation.objects.as_of().filter(cluster=cluster)
+    listed = {report.policy.name for report in audit.policies}
+    gone = audit.state.complete(kinds.POLICIES)
+    for row in stored.iterator():
+        # One that this scan could not judge stands as it was, as its finding does.
+        if (
+            row.key not in seen
+            and (row.policy in listed or not gone)
+            and not audit.clears(rules.violation.id, row.object)
+        ):
+            fields = (
+                "policy_key",
+                "policy",
+                "object_key",
+                "group",
+                "kind",
+                "namespace",
+                "name",
+                "message",
+                "generated",
+            )
+            seen[row.key] = {name: getattr(row, name) for name in fields}
+    return write_versions(PolicyViolation, cluster, audit.state.taken_at, seen.items(), Q())
+
+
+def _write_guards(cluster: Cluster, audit: Audit) -> int:
+    whole = audit.state.complete(*kinds.RBAC, kinds.NAMESPACES, *kinds.WORKLOADS)
+    # One fitted to part of a cluster would lock out the rest, so it replaces none.
+    earlier = set() if whole else set(Guard.objects.as_of().filter(cluster=cluster).values_list("key", flat=True))
+
+    def seen() -> Iterator[tuple[str, Columns]]:
+        for guard in guards_for(audit.facts.matrix):
+            if (key := guard.policy.ref.key) not in earlier:
+                yield key, {"guard": guard.id, "body": msgspec.to_builtins(guard.policy), "notes": guard.notes}
+
+    return write_versions(Guard, cluster, audit.state.taken_at, seen(), Q() if whole else _NONE)

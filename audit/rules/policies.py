@@ -1,0 +1,294 @@
+"""Rules on ValidatingAdmissionPolicies: whether they guard anything, and what they would refuse."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from audit.admission import guards
+from audit.admission.attempts import answer_to_all, writing_another_nodes_slice
+from audit.admission.reports import PolicyReport
+from audit.admission.standing import State
+from audit.facts import Extra, Facts
+from audit.findings import Severity, Undecided, Unseen, Violation, rule
+from audit.grants import Capability
+from audit.rules.evidence import violation_by
+from audit.rules.owners import some
+from audit.wording import count, listing
+from claims import kinds
+from claims.owners import GENERATED
+from claims.refs import Ref
+
+MONITORING = ("NIST CA-7",)
+_MOST_POLICIES = 3
+_LONGEST_QUOTE = 300
+
+
+def _readable(facts: Facts) -> Iterator[PolicyReport | Undecided]:
+    for report in facts.admission.reports:
+        yield Undecided(report.policy.ref, shown=False) if report.policy.unreadable else report
+
+
+def _quote(text: str) -> str:
+    line = " ".join(text.split())
+    return (
+        f"{line[: _LONGEST_QUOTE - 1]}…"
+        if len(line) > _LONGEST_QUOTE
+        else line + "." * (line.rstrip(")")[-1:] not in ".!?" and "://" not in line[line.rfind(" ") :])
+    )
+
+
+@rule(
+    id="policy-unbound",
+    severity=Severity.MEDIUM,
+    title="A policy has no binding",
+    when="No ValidatingAdmissionPolicyBinding names the policy.",
+    risk="A policy does nothing until it is bound, and nothing says so.",
+    remedy="Add a binding, at first with the action Warn, or delete the policy.",
+    controls=MONITORING,
+    needs=(kinds.POLICIES,),
+    uses=(kinds.POLICY_BINDINGS,),
+)
+def unbound(facts: Facts) -> Iterator[Violation | Undecided]:
+    nameless = any(not binding.spec.policy_name for binding in facts.state.policy_bindings)
+    for report in facts.admission.reports:
+        if not report.bindings:
+            ref = report.policy.ref
+            yield Undecided(ref) if nameless else Violation(ref, "No binding names it.", ["bindings: none"])
+
+
+@rule(
+    id="policy-binding-orphaned",
+    severity=Severity.MEDIUM,
+    title="A binding names a policy that does not exist",
+    when="No ValidatingAdmissionPolicy has the binding's policyName.",
+    risk="The server passes over such a binding, so what it was meant to guard is open.",
+    remedy="Mend policyName, or apply the policy.",
+    controls=MONITORING,
+    needs=kinds.ADMISSION,
+)
+def binding_orphaned(facts: Facts) -> Iterator[Violation | Undecided]:
+    policies = facts.state.policies
+    for binding in facts.state.policy_bindings:
+        if (name := binding.spec.policy_name) not in policies:
+            violation = Violation(binding.ref, f"There is no policy called {name}.", [f"policy {name}"])
+            yield violation if name else Undecided(binding.ref, shown=False)
+
+
+@rule(
+    id="policy-not-enforced",
+    severity=Severity.LOW,
+    title="A policy lets requests through",
+    when="A policy is bound, but no binding denies, or its failurePolicy is Ignore.",
+    risk="What it objects to is admitted all the same: always, or whenever an expression fails.",
+    remedy="Once it warns of nothing that is wanted, bind it with the action Deny, and set failurePolicy to Fail.",
+    controls=MONITORING,
+    needs=kinds.ADMISSION,
+)
+def not_enforced(facts: Facts) -> Iterator[Violation | Undecided]:
+    for report in _readable(facts):
+        if isinstance(report, Undecided):
+            yield report
+        elif report.state is State.UNKNOWN:
+            yield Undecided(report.policy.ref, shown=False)
+        elif report.bindings:
+            faults = {}
+            if not any(binding.denies for binding in report.bindings):
+                actions = sorted({action for binding in report.bindings for action in binding.spec.validation_actions})
+                faults["bindings: none denies"] = f"It is bound only to {listing(actions)}."
+            if report.policy.spec.failure_policy == "Ignore":
+                faults["failurePolicy: Ignore"] = "A request that makes an expression fail is admitted."
+            if faults:
+                yield Violation(
+                    report.policy.ref, " ".join(faults.values()), list(faults), [b.ref for b in report.bindings]
+                )
+
+
+@rule(
+    id="policy-inert",
+    severity=Severity.HIGH,
+    title="A policy can never match",
+    when="It names only versions or resources that are not served (for files: not by default in 1.34 and later), its "
+    "exclusions or bindings leave nothing, or it applies only to service accounts that do not exist.",
+    risk="It looks like a guard and refuses nothing.",
+    remedy="Name the versions that the cluster serves, and the account that the workload really runs under.",
+    controls=MONITORING,
+    needs=(kinds.POLICIES,),
+)
+def inert(facts: Facts) -> Iterator[Violation | Undecided]:
+    state = facts.state
+    for report in _readable(facts):
+        if isinstance(report, Undecided):
+            yield report
+        elif report.why_inert:
+            yield Violation(report.policy.ref, report.why_inert, report.inert_evidence)
+        elif report.summary.usernames and state.coverage[kinds.SERVICE_ACCOUNTS].refused:
+            yield Undecided(report.policy.ref)
+        elif report.summary.unsupported or state.catalogue.failures:
+            yield Undecided(report.policy.ref, shown=False)
+
+
+@rule(
+    id="policy-bypassable",
+    severity=Severity.MEDIUM,
+    title="A subresource gets around a policy",
+    when="A bound policy reads a namespace's labels and does not match its status or finalize subresource, or reads a "
+    "pod's ephemeral containers and does not match ephemeralcontainers.",
+    risk="Whoever may write that subresource changes what the policy reads without being asked.",
+    remedy="Match UPDATE of the subresources too, in the policy and in any binding that names resources.",
+    controls=("NIST AC-6(10)", *MONITORING),
+    needs=kinds.ADMISSION,
+)
+def bypassable(facts: Facts) -> Iterator[Violation | Undecided]:
+    court = facts.admission.court
+    for trial, report in zip(court.trials, facts.admission.reports, strict=True):
+        ways = []
+        for kind, reads, what, subresources in (
+            (kinds.NAMESPACES, report.summary.reads_labels, "a namespace's labels", ("status", "finalize")),
+            (kinds.PODS, report.summary.reads_ephemeral_containers, "ephemeral containers", ("ephemeralcontainers",)),
+        ):
+            resource = court.catalogue.find("v1", kind.name)
+            if (
+                reads
+                and resource
+                and any(court.seen_as(trial, court.request(resource, o)) for o in ("CREATE", "UPDATE"))
+            ):
+                open_ways = (s for s in subresources if not court.seen_as(trial, court.request(resource, "UPDATE", s)))
+                if names := [f"{kind.plural}/{name}" for name in open_ways]:
+                    ways.append((f"It reads {what}, which can be changed through {listing(names)}.", names))
+        if ways:
+            evidence = [f"subresource {name}" for _, names in ways for name in names]
+            yield Violation(report.policy.ref, " ".join(sentence for sentence, _ in ways), evidence)
+        elif report.summary.unsupported or "" in court.catalogue.failures:
+            yield Undecided(report.policy.ref, shown=False)
+
+
+@rule(
+    id="policy-params-missing",
+    severity=Severity.HIGH,
+    title="A binding's parameters are missing",
+    when="Its paramRef finds nothing. It is info with parameterNotFoundAction: Allow.",
+    risk="The server then refuses every request that the policy matches, or checks none of them.",
+    remedy="Create the parameters, or mend the binding's paramRef.",
+    controls=MONITORING,
+    needs=kinds.ADMISSION,
+)
+def params_missing(facts: Facts) -> Iterator[Violation | Undecided]:
+    for report in facts.admission.reports:
+        for binding in report.bindings:
+            found, ref, kind = (
+                facts.state.parameters.get(binding.name),
+                binding.spec.param_ref,
+                report.policy.spec.param_kind,
+            )
+            if binding.unreadable or report.policy.unreadable or (found and found.unknown):
+                yield Undecided(binding.ref, shown=False)
+            elif found and ref and kind and not found.found:
+                allows = ref.parameter_not_found_action != "Deny" and not found.fault
+                cause = f"It cannot be set up: {found.fault}." if found.fault else f"Its paramRef finds no {kind.kind}."
+                passes = allows or report.policy.spec.failure_policy == "Ignore"
+                # The server takes this as an error in the policy, and so does not look at the binding's actions.
+                effect = "passes unchecked" if passes else "is refused, whatever the binding's actions"
+                yield Violation(
+                    binding.ref,
+                    f"{cause} Every request that the policy matches {effect}.",
+                    [f"params: no {kind.kind}"],
+                    [report.policy.ref],
+                    severity=Severity.INFO if allows else None,
+                )
+
+
+@rule(
+    id="policy-type-warning",
+    severity=Severity.LOW,
+    title="The server's type check warns of a policy",
+    when="The policy's status.typeChecking has warnings.",
+    risk="An expression that names a field which does not exist fails, or never does what it was meant to.",
+    remedy="Mend the expression. Reach a field that only some of the matched kinds have through dyn(object).",
+    controls=MONITORING,
+    needs=(kinds.POLICIES,),
+)
+def type_warning(facts: Facts) -> Iterator[Violation]:
+    for policy in facts.state.policies.values():
+        if warnings := policy.type_warnings:
+            first = warnings[0].warning.strip().partition("\n")[0]
+            more = f" It has {count(len(warnings) - 1, 'more warning')}." * (len(warnings) > 1)
+            yield Violation(
+                policy.ref,
+                f"At {warnings[0].field_ref}: {_quote(first)}{more}",
+                [f"field {w.field_ref}" for w in warnings],
+            )
+
+
+@rule(
+    id="policy-violation",
+    severity=Severity.MEDIUM,
+    title="An object would be refused by a policy",
+    when="An object exists, and a bound policy, whatever its binding's action, would refuse to create it today. It is "
+    "not judged where that depends on who asks, nor in a dump.",
+    risk="Policies never look at what exists already. It breaks the rule now, and may be refused when it is next made.",
+    remedy="Change the object, or leave it out of the policy's binding if the exception is intended.",
+    controls=MONITORING,
+    needs=kinds.ADMISSION,
+    extra=Extra.WHOLE_OBJECTS,
+)
+def violation(facts: Facts) -> Iterator[Violation | Undecided | Unseen]:
+    refusing = defaultdict(list)
+    for report in facts.admission.reports:
+        for owner in report.breaches:
+            refusing[owner].append(report)
+        yield from (Undecided(owner, shown=False) for owner in report.unsettled)
+    for owner, reports in refusing.items():
+        said = [
+            f"{r.policy.name} would refuse it: {_quote(r.breaches[owner].message)}" for r in reports[:_MOST_POLICIES]
+        ]
+        said += [f"So would {count(len(reports) - _MOST_POLICIES, 'more policy', 'more policies')}."] * (
+            len(reports) > _MOST_POLICIES
+        )
+        made = {ref for report in reports for ref in report.breaches[owner].objects} - {owner}
+        if made:
+            tally = [count(sum(ref.kind == kind for ref in made), kind) for kind in sorted({ref.kind for ref in made})]
+            said.append(f"This concerns {listing(tally)} made from it.")
+        related = [*(report.policy.ref for report in reports), *some(made)]
+        yield Violation(owner, " ".join(said), [f"policy {report.policy.name}" for report in reports], related)
+    yield from _unseen(facts)
+
+
+def _unseen(facts: Facts) -> Iterator[Unseen]:
+    state, survey = facts.state, facts.admission.survey
+    missed = [(resource.group, resource.kind) for resource in (survey.missed if survey else ())]
+    # Without these, nothing can be said of whatever owns them.
+    generated = any(kinds.find_kind(*kind) in (*GENERATED, kinds.CLAIMS) for kind in missed)
+    unread = any(record.unreadable for record in (*state.policies.values(), *state.policy_bindings))
+    if generated or unread or "*" in state.catalogue.failures or (state.policies and not state.complete(*GENERATED)):
+        yield Unseen()
+    yield from (Unseen(group, kind) for group, kind in missed)
+    yield from (Unseen(group) for group in state.catalogue.failures)
+
+
+@rule(
+    id="slice-writer-unguarded",
+    severity=Severity.MEDIUM,
+    title="A node plugin can write other nodes' slices",
+    when="A DaemonSet's account holds slices, and no enforced policy refuses it a slice for another node. Such a "
+    "request is evaluated to tell.",
+    risk="RBAC cannot tie this right to a node, so one broken-into node can forge or remove every node's devices.",
+    remedy=f"Apply what `claimwatch policy guards --only {guards.SLICES} --action Deny` prints.",
+    controls=("NIST AC-6", "NIST AC-6(10)"),
+    needs=kinds.RBAC,
+    uses=(kinds.DAEMON_SETS, *kinds.ADMISSION),
+    extra=Extra.POLICIES,
+    guard=guards.SLICES,
+)
+def slice_writer_unguarded(facts: Facts) -> Iterator[Violation | Undecided]:
+    for holder in guards.node_drivers(facts.matrix):
+        if holder.cluster_admin:
+            continue
+        grants, drivers = holder.own(Capability.SLICES), holder.drivers or ["driver.example.com"]
+        verbs = {verb for grant in grants for verb in grant.verbs}
+        attempts = (one for driver in drivers for one in writing_another_nodes_slice(holder.subject, driver, verbs))
+        answer = answer_to_all(facts.admission.court, attempts)
+        if answer.doubtful:
+            yield Undecided(holder.subject)
+        elif not answer.refused_by:
+            daemon_sets: list[Ref] = [workload for workload in holder.workloads if workload.kind == "DaemonSet"]
+            message = "Every node holds its token, and no enforced policy refuses it a ResourceSlice for another node."
+            yield violation_by(grants, message, related=daemon_sets)

@@ -1,0 +1,77 @@
+"""Collects what a source's policies refer to: the resources that are served, and each binding's parameters."""
+
+from collections.abc import Iterable, Sequence
+
+import msgspec
+
+from claims.objects import Policy
+from claims.policies import ParamKind, ParamRef
+from claims.state import ClusterState
+from claims.whole import NEVER_READ, Parameter, Parameters, Unlisted, WholeObjects
+
+MOST_PARAMETERS = 10_000
+
+
+def collect_for_policies(state: ClusterState, source: WholeObjects, *, complete: bool) -> None:
+    state.whole, state.whole_is_complete = source, complete
+    if not (policies := state.policies):
+        return
+    state.catalogue = source.catalogue(groups_named_by(policies.values()))
+    for binding in state.policy_bindings:
+        if (policy := policies.get(binding.spec.policy_name)) and policy.spec.param_kind and binding.spec.param_ref:
+            found = find_parameters(policy.spec.param_kind, binding.spec.param_ref, [source], complete=complete)
+            state.parameters[binding.name] = found
+
+
+def groups_named_by(policies: Iterable[Policy]) -> set[str]:
+    specs = [policy.spec for policy in policies]
+    matched = {group for spec in specs for rule in spec.match_constraints.resource_rules for group in rule.api_groups}
+    return matched | {spec.param_kind.api_version.rpartition("/")[0] for spec in specs if spec.param_kind}
+
+
+def find_parameters(kind: ParamKind, ref: ParamRef, sources: Sequence[WholeObjects], *, complete: bool) -> Parameters:
+    """From the first source that has any."""
+    for source in sources[:-1]:
+        if (parameters := _find(kind, ref, source, complete=False)).found:
+            return parameters
+    return _find(kind, ref, sources[-1], complete=complete)
+
+
+def _find(kind: ParamKind, ref: ParamRef, source: WholeObjects, *, complete: bool) -> Parameters:
+    group = kind.api_version.rpartition("/")[0]
+    catalogue = source.catalogue([group])
+    held = [one for one in source.held() if (one.api_version, one.kind) == (kind.api_version, kind.kind)]
+    if not (resource := held[0] if held else catalogue.find(kind.api_version, kind.kind)):
+        if catalogue.knows(group):
+            return Parameters(fault=f"{kind.kind} of {kind.api_version} is not served")
+        if not complete:
+            return Parameters(unknown=f"the input holds no {kind.kind}")
+        return Parameters(unknown=catalogue.failures.get(group, ""))
+    if resource.is_secret:
+        return Parameters(unknown=NEVER_READ)
+    if ref.namespace and resource.namespaced is False:
+        return Parameters(fault=f"its paramRef names a namespace, and a {kind.kind} has none")
+    if not (complete or held):
+        return Parameters(unknown=f"the input holds no {kind.kind}")
+    found = []
+    try:
+        for page in source.pages(resource, ref.namespace, ref.name, str(ref.selector or "")):
+            found += [one for item in page if (one := _selected(msgspec.json.decode(item), kind, ref))]
+            if len(found) > MOST_PARAMETERS:
+                return Parameters(unknown=f"it selects more than the limit of {MOST_PARAMETERS:,} parameters")
+    except Unlisted as error:
+        return Parameters(
+            unknown=f"could not list {resource}: {error}", forbidden=resource if error.forbidden else None
+        )
+    return Parameters(tuple(found), namespaced=any(one.namespace for one in found) or bool(resource.namespaced))
+
+
+def _selected(body: dict[str, dict[str, object]], kind: ParamKind, ref: ParamRef) -> Parameter | None:
+    meta = body["metadata"]
+    name, namespace, labels = str(meta.get("name")), str(meta.get("namespace") or ""), meta.get("labels")
+    terms = ref.selector.terms if ref.selector else ()
+    if ref.name not in ("", name) or (namespace and ref.namespace not in ("", namespace)):
+        return None
+    if not all(term.matches(labels if isinstance(labels, dict) else {}) for term in terms):
+        return None
+    return Parameter(name, namespace, {**body, "apiVersion": kind.api_version, "kind": kind.kind})

@@ -1,0 +1,171 @@
+"""Every object of some files, whole, for admission policies. The files are read again, and only if one asks."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import msgspec
+
+from claims.catalogue import Catalogue, Resource, plurals, served_by_default
+from claims.errors import InputError
+from claims.refs import Location, Ref
+from claims.sources.items import Item
+from claims.whole import UNKNOWN
+
+_PAGE_SIZE = 500
+_DEFINITION = ("apiextensions.k8s.io", "CustomResourceDefinition")
+
+
+class _Meta(msgspec.Struct, rename="camel"):
+    name: Any = None
+    generate_name: Any = None
+    namespace: Any = None
+
+
+class _Object(msgspec.Struct):
+    metadata: _Meta
+
+
+class _Held(NamedTuple):
+    meta: _Meta
+    body: Any
+    location: Location
+
+
+class _Schema(msgspec.Struct):
+    root: msgspec.Raw = msgspec.field(default=msgspec.Raw(b"null"), name="openAPIV3Schema")
+
+
+class _Version(msgspec.Struct):
+    name: str
+    served: bool = True
+    subresources: dict[str, Any] | None = None
+    schema: _Schema | None = None
+
+
+class _Names(msgspec.Struct):
+    kind: str
+    plural: str
+
+
+class _DefinitionSpec(msgspec.Struct):
+    group: str
+    names: _Names
+    scope: str
+    versions: list[_Version]
+
+
+class _Definition(msgspec.Struct):
+    spec: _DefinitionSpec
+
+
+class FileObjects:
+    live = False
+
+    def __init__(self, read: Callable[[], Iterable[Item]], namespace: str) -> None:
+        self._read, self._namespace = read, namespace
+        self._schemas: dict[Resource, msgspec.Raw] = {}
+
+    @cached_property
+    def _by_type(self) -> dict[tuple[str, str], list[_Held]]:
+        found: dict[tuple[str, str], list[_Held]] = defaultdict(list)
+        for item in self._read():
+            held = found[item.api_version, item.kind]
+            if item.source is None:
+                continue
+            try:
+                body = item.source if isinstance(item.source, msgspec.Raw) else _as_json(item.source)
+                meta = msgspec.json.decode(body, type=_Object).metadata
+            except (msgspec.MsgspecError, TypeError, ValueError, RecursionError):
+                continue  # no server would take it as an object
+            if (item.api_version, item.kind) == ("v1", "Secret"):
+                body = msgspec.json.encode(_Object(meta))
+            held += [_Held(meta, body, item.location)] if meta.name or meta.generate_name else []
+        return found
+
+    @cached_property
+    def _defined(self) -> Catalogue:
+        groups: dict[str, tuple[Resource, ...]] = defaultdict(tuple)
+        for (api_version, kind), held in self._by_type.items():
+            for one in held if (api_version.rpartition("/")[0], kind) == _DEFINITION else ():
+                try:
+                    spec = msgspec.json.decode(one.body, type=_Definition).spec
+                except msgspec.ValidationError:
+                    continue
+                for version in (version for version in spec.versions if version.served):
+                    names, below = spec.names, tuple(sorted(version.subresources or ()))
+                    resource = Resource(
+                        spec.group, version.name, names.plural, names.kind, spec.scope != "Cluster", below
+                    )
+                    groups[spec.group] += (resource,)
+                    self._schemas[resource] = (version.schema or _Schema()).root
+        return Catalogue(dict(groups))
+
+    def catalogue(self, groups: Iterable[str]) -> Catalogue:
+        built_in = served_by_default()
+        defined = self._defined.groups if set(groups) - built_in.keys() else {}
+        # A chart may define some of a group's kinds and not others.
+        return Catalogue(defined | built_in, partial=defined.keys() - built_in.keys())
+
+    @cached_property
+    def _objects(self) -> dict[Resource, dict[Ref, _Held]]:
+        objects: dict[Resource, dict[Ref, _Held]] = {}
+        for (api_version, kind), held in self._by_type.items():
+            resource = self._resource(api_version, kind, held)
+            objects[resource] = {}
+            for one in held:
+                if resource.namespaced is not None and bool(one.meta.namespace) != resource.namespaced:
+                    one = _moved(one, self._namespace if resource.namespaced else None)
+                ref = Ref(resource.group, kind, str(one.meta.namespace or ""), str(one.meta.name or ""))
+                if ref.name in ("", UNKNOWN):  # the server would give each such object a name of its own
+                    ref = Ref(ref.group, kind, ref.namespace, f"{ref.name}{len(objects[resource])}")
+                objects[resource][ref] = one
+        return objects
+
+    def _resource(self, api_version: str, kind: str, held: list[_Held]) -> Resource:
+        group, _, version = api_version.rpartition("/")
+        known = [
+            r for r in (*served_by_default().get(group, ()), *self._defined.groups.get(group, ())) if r.kind == kind
+        ]
+        if known:
+            return next((r for r in known if r.version == version), msgspec.structs.replace(known[0], version=version))
+        namespaced = all(one.meta.namespace for one in held) or None
+        return Resource(group, version, plurals(kind)[0], kind, namespaced, plural_is_guessed=True)
+
+    def held(self) -> list[Resource]:
+        return list(self._objects)
+
+    def pages(self, resource: Resource, namespace: str = "", name: str = "", labels: str = "") -> Iterator[list[Any]]:
+        same_type = (held for other, held in self._objects.items() if _type(other) == _type(resource))
+        bodies = [one.body for held in same_type for one in held.values()]
+        return (bodies[start : start + _PAGE_SIZE] for start in range(0, len(bodies), _PAGE_SIZE))
+
+    def schema(self, resource: Resource) -> Any:
+        return msgspec.json.decode(self._schemas.get(resource, b"null"))
+
+    def location(self, ref: Ref) -> Location | None:
+        return next((held[ref].location for held in self._objects.values() if ref in held), None)
+
+
+def _type(resource: Resource) -> tuple[str, str]:
+    return resource.api_version, resource.kind
+
+
+def _as_json(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except TypeError:
+        import json  # it writes a key such as `true` as text, as kubectl does
+
+        return json.dumps(value).encode()
+
+
+def _moved(held: _Held, namespace: str | None) -> _Held:
+    try:
+        body = msgspec.json.decode(held.body)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InputError(f"{held.location}: {error}") from None
+    body["metadata"].pop("namespace", None)
+    body["metadata"] |= {"namespace": namespace} if namespace else {}
+    return _Held(msgspec.structs.replace(held.meta, namespace=namespace), msgspec.json.encode(body), held.location)

@@ -1,0 +1,146 @@
+"""Finds the Kubernetes objects in a file's text: in documents, lists and Terraform's output."""
+
+import json
+from collections.abc import Generator, Iterable, Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
+
+import msgspec
+
+from claims import kinds
+from claims.errors import InputError
+from claims.refs import Location
+from claims.sources import dump, json_text, terraform, yaml_text
+from claims.wire import explain
+
+_MAX_FLOW_YAML = 2**20
+_ItemType = tuple[str, str]  # the apiVersion and kind that a list gives its items; empty for a plain List
+
+
+class _Head(msgspec.Struct, rename="camel"):
+    """Enough of a value to tell what it is."""
+
+    api_version: Any = None
+    kind: Any = None
+    metadata: msgspec.Raw = msgspec.Raw()
+    items: list[msgspec.Raw] | dict[str, Any] | str | float | bool | None = None
+    format_version: Any = msgspec.field(default=None, name="format_version")
+    terraform_version: Any = msgspec.field(default=None, name="terraform_version")
+    lineage: Any = None
+
+
+_JSON_HEAD = msgspec.json.Decoder(_Head | list[msgspec.Raw] | str | float | bool | None)
+
+
+class Item(NamedTuple):
+    api_version: str
+    kind: str
+    source: Any
+    location: Location
+    one_page: bool = False  # of a list that goes on
+    passed_over: str = ""  # in place of an object: what could not be checked, and why
+    planned: bool = False  # by Terraform, so it may lack values
+
+
+def items_in(text: str, file: str, *, whole: bool = False) -> Iterator[Item]:
+    refusal = None
+    if text[:1000].lstrip().startswith(("{", "[")):
+        try:
+            values = json_text.values(text)
+        except json.JSONDecodeError as error:
+            refusal = InputError(
+                f"{file}:{error.lineno}: not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+            )
+            if len(text) > _MAX_FLOW_YAML:
+                raise refusal from None
+        else:
+            del text
+            for value, line in values:
+                yield from _unpack_json(value, Location(file, line))
+            return
+    try:
+        # Like kubectl, read what only starts like JSON as YAML.
+        for document, location, lines in yaml_text.documents(text, file, every_scalar=whole):
+            yield from _unpack_yaml(document, location, lines)
+    except InputError:
+        if refusal and "{{" not in text:
+            raise refusal from None
+        raise
+
+
+def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: _ItemType | None = None) -> Iterator[Item]:
+    head = _JSON_HEAD.decode(value)
+    if isinstance(head, list):
+        head = _Head(kind="List", items=head)
+    if not isinstance(head, _Head):
+        return
+    if head.kind is None and head.terraform_version and (head.format_version or head.lineage):
+        yield from _unpack_terraform(head, bytes(value), at)
+        return
+    if not _is_list(head.kind, head.items):
+        yield from _object(head.api_version, head.kind, len(head.metadata) > 0, msgspec.Raw(value), at, of_list)
+        return
+    items = head.items if isinstance(head.items, list) else []
+    item_type = yield from _list_marker(
+        head.api_version, head.kind, msgspec.json.decode(bytes(head.metadata) or b"{}"), at
+    )
+    for item, line in zip(items, json_text.item_lines(bytes(value), items, at.line), strict=True):
+        yield from _unpack_json(item, Location(at.file, line), item_type)
+
+
+def _unpack_terraform(head: _Head, shown: bytes, at: Location) -> Iterator[Item]:
+    notes: list[str] = []
+    if not head.format_version:
+        notes.append("a Terraform state file: give the output of `terraform show -json` instead")
+    try:
+        manifests = list(terraform.manifests(shown, lambda what, why: notes.append(f"{what}: {why}")))
+    except msgspec.ValidationError as error:
+        raise InputError(f"{at}: not what `terraform show -json` prints: {explain(error)}") from None
+    yield from (Item(one["apiVersion"], one["kind"], one, at, planned=True) for one in manifests)
+    yield from (Item("", "", None, at, passed_over=note) for note in notes)
+
+
+def _unpack_yaml(value: Any, at: Location, lines: list[int], of_list: _ItemType | None = None) -> Iterator[Item]:
+    if isinstance(value, list):
+        value = {"kind": "List", "items": value}
+    if not isinstance(value, dict):
+        return
+    api_version, kind, items = value.get("apiVersion"), value.get("kind"), value.get("items")
+    if not _is_list(kind, items):
+        yield from _object(api_version, kind, "metadata" in value, value, at, of_list)
+        return
+    items = items or []
+    item_type = yield from _list_marker(api_version, kind, value.get("metadata"), at)
+    starts: Iterable[int] = lines if len(lines) == len(items) else repeat(at.line)
+    for item, line in zip(items, starts, strict=False):
+        yield from _unpack_yaml(item, Location(at.file, line, at.chart), [], item_type)
+
+
+def _is_list(kind: object, items: object) -> bool:
+    if kind is None:
+        return isinstance(items, list)
+    return isinstance(kind, str) and kind.endswith("List") and isinstance(items, list | None)
+
+
+def _list_marker(api_version: object, kind: object, meta: object, at: Location) -> Generator[Item, None, _ItemType]:
+    """Returns the type of the list's items, which a raw API list leaves out. Even empty, it shows that kind."""
+    item_kind = str(kind or "").removesuffix("List")
+    if not item_kind:
+        return "", ""
+    yield Item(str(api_version or ""), item_kind, None, at, isinstance(meta, dict) and bool(meta.get("continue")))
+    return str(api_version or ""), item_kind
+
+
+def _object(
+    api_version: object, kind: object, has_metadata: bool, source: Any, at: Location, of_list: _ItemType | None
+) -> Iterator[Item]:
+    if of_list:
+        api_version, kind = api_version or of_list[0], kind or of_list[1]
+    if kind == dump.KIND:
+        yield Item("", dump.KIND, source, at)
+    elif api_version and kind and isinstance(api_version, str) and isinstance(kind, str):
+        if has_metadata or kind in kinds.KINDS:  # a kubeconfig has a kind too
+            yield Item(api_version, kind, source, at)
+    elif has_metadata and (api_version or kind or of_list):
+        missing = "apiVersion" if kind and isinstance(kind, str) else "kind"
+        raise InputError(f"{at}: this object has no `{missing}`")

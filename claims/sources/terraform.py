@@ -1,0 +1,121 @@
+"""The Kubernetes objects in `terraform show -json`, of a plan or of a state."""
+
+import re
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from claims.kinds import POLICIES
+from claims.whole import UNKNOWN
+
+TYPED_POLICY = "kubernetes_validating_admission_policy_v1"
+MANIFEST = "kubernetes_manifest"
+# Their keys are the user's, and not the provider's spelling of a field.
+FREE_KEYS = ("labels", "annotations", "match_labels")
+
+
+class _Resource(msgspec.Struct):
+    address: str
+    type: str
+    mode: str = "managed"
+    values: dict[str, Any] | None = None
+
+
+class _Module(msgspec.Struct):
+    resources: list[_Resource] = []
+    child_modules: list["_Module"] = []
+
+    def all_resources(self) -> Iterator[_Resource]:
+        yield from self.resources
+        for module in self.child_modules:
+            yield from module.all_resources()
+
+
+class _Values(msgspec.Struct):
+    root_module: _Module = msgspec.field(default_factory=_Module)
+
+
+class _Change(msgspec.Struct):
+    after_unknown: Any = None
+
+
+class _ResourceChange(msgspec.Struct):
+    address: str
+    change: _Change
+    deposed: str = ""
+
+
+class _Shown(msgspec.Struct):
+    values: _Values | None = None
+    planned_values: _Values | None = None
+    resource_changes: list[_ResourceChange] = []
+    errored: bool = False
+
+
+def manifests(shown: bytes, not_checked: Callable[[str, str], None]) -> Iterator[dict[str, Any]]:
+    """Each has `UNKNOWN` where the plan has no value yet. Raises `msgspec.ValidationError`."""
+    document = msgspec.json.decode(shown, type=_Shown)
+    if document.errored:
+        not_checked("the plan", "it ended in an error, so it may lack resources")
+    unknown = {one.address: one.change.after_unknown for one in document.resource_changes if not one.deposed}
+    for resource in (document.planned_values or document.values or _Values()).root_module.all_resources():
+        if resource.mode != "managed":
+            continue
+        values = _marked(resource.values or {}, unknown.get(resource.address))
+        if resource.type == TYPED_POLICY:
+            manifest = _typed_policy(values)
+        elif resource.type == MANIFEST:
+            manifest = values.get("manifest") or values.get("object")  # an import has only the second
+        else:
+            if re.match(r"(kubernetes|kubectl|helm)_(?!secret)", resource.type):
+                not_checked(resource.address, f"only {MANIFEST} and {TYPED_POLICY} are read")
+            continue
+        if _is_named(manifest):
+            yield manifest
+        else:
+            not_checked(resource.address, "what it is and what it is called are not known until Terraform applies it")
+
+
+def _is_named(manifest: Any) -> bool:
+    if not isinstance(manifest, dict) or not isinstance(meta := manifest.get("metadata"), dict):
+        return False
+    identity = (manifest.get("apiVersion"), manifest.get("kind"), meta.get("name") or meta.get("generateName"))
+    return all(isinstance(part, str) for part in identity) and UNKNOWN not in (*identity, meta.get("namespace"))
+
+
+def _marked(value: Any, unknown: Any) -> Any:
+    if unknown is True:
+        return UNKNOWN
+    if isinstance(unknown, dict) and isinstance(value, dict | None):
+        known = value or {}
+        return known | {key: _marked(known.get(key), below) for key, below in unknown.items() if below}
+    if isinstance(unknown, list) and isinstance(value, list) and len(unknown) == len(value):
+        return list(map(_marked, value, unknown))
+    return value
+
+
+def _typed_policy(values: dict[str, Any]) -> dict[str, Any]:
+    meta, spec = _camel_case(values.get("metadata")), _camel_case(values.get("spec"))
+    if isinstance(meta, dict):
+        meta = {key: meta[key] for key in ("name", "labels", "annotations") if key in meta and meta[key] != UNKNOWN}
+    if isinstance(spec, dict):
+        match, validations = spec.get("matchConstraints"), spec.get("validations")
+        if isinstance(match, dict) and isinstance(selector := match.get("objectSelector"), dict):
+            match["objectSelector"] = selector.get("labelSelector")
+        for validation in validations if isinstance(validations, list) else ():
+            if isinstance(validation, dict):
+                validation.pop("reason", None)  # the provider does not send it
+    return {"apiVersion": POLICIES.api_version, "kind": POLICIES.name, "metadata": meta, "spec": spec}
+
+
+def _camel_case(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_camel_case, value))
+    if not isinstance(value, dict):
+        return value
+    return {
+        re.sub(r"_(.)", lambda letter: letter[1].upper(), key): item if key in FREE_KEYS else _camel_case(item)
+        for key, item in value.items()
+        if item is not None
+    }

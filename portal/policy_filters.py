@@ -1,0 +1,45 @@
+"""Filters on policies, their violations and guards, the same in a page's URL and in a route's."""
+
+from typing import Any, get_args
+
+import django_filters as filters
+from django.db.models import QuerySet
+
+from audit.admission.guards import TITLES
+from audit.admission.standing import State
+from audit.models import Guard, Policy, PolicyViolation
+from claims.policies import Action
+from portal.filters import choices
+
+
+class PolicyFilter(filters.FilterSet):  # type: ignore[misc]
+    state = filters.ChoiceFilter(choices=choices(State))
+    q = filters.CharFilter("name", lookup_expr="icontains", max_length=500, help_text="Text in the name.")
+
+    class Meta:
+        model = Policy
+        fields: list[str] = []
+
+
+class ViolationFilter(filters.FilterSet):  # type: ignore[misc]
+    policy = filters.CharFilter(max_length=253)
+    namespace = filters.CharFilter(max_length=253)
+    kind = filters.CharFilter(max_length=253)
+
+    class Meta:
+        model = PolicyViolation
+        fields: list[str] = []
+
+
+class GuardFilter(filters.FilterSet):  # type: ignore[misc]
+    id = filters.ChoiceFilter("guard", choices=choices(TITLES))
+    action = filters.ChoiceFilter(
+        choices=choices(get_args(Action)), method="for_the_binding", help_text="The default is `Warn`."
+    )
+
+    class Meta:
+        model = Guard
+        fields: list[str] = []
+
+    def for_the_binding(self, rows: QuerySet[Any], name: str, action: str) -> QuerySet[Any]:
+        return rows

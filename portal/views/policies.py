@@ -1,0 +1,119 @@
+"""The pages on admission policies, and on the guards that could be added."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.db.models import Count
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404
+
+from audit.admission.guards import TITLES
+from audit.admission.protocol import WHO_ASKS
+from audit.admission.standing import State, describe
+from claims import kinds
+from claims.policies import Match, ParamRef
+from claims.refs import Ref
+from claims.state import Coverage
+from portal import finding_queries, policy_queries
+from portal.finding_queries import WORST_FIRST
+from portal.policy_filters import GuardFilter, PolicyFilter
+from portal.views.visit import Visit, cluster_page
+
+_WORST_FIRST = (State.INERT, State.UNBOUND, State.UNKNOWN, State.WARNS, State.ENFORCED)
+_VIOLATION_COLUMNS = {"object": ("namespace", "name")}
+
+
+@cluster_page("policies")
+def policy_list(visit: Visit) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    rows, counts = policy_queries.policies(user, cluster), policy_queries.violation_counts(user, cluster)
+    states = dict(rows.values_list("state").annotate(Count("pk")))
+    asked = PolicyFilter(visit.request.GET, rows)
+    # A cluster has tens of policies, so they are sorted here.
+    keys: dict[str, Any] = {
+        "state": lambda row: _WORST_FIRST.index(row.state),
+        "policy": lambda row: row.name,
+        "violations": lambda row: -counts.get(row.key, 0),
+    }
+    sort, _ = visit.ordering(dict.fromkeys(keys, ()))
+    chosen = asked.qs.order_by("name") if asked.is_valid() else []
+    page = visit.page(sorted(chosen, key=keys[sort.lstrip("-")], reverse=sort[0] == "-"))
+    return visit.render(
+        "policies",
+        status=200 if asked.is_valid() else 400,
+        form=asked.form,
+        page=page,
+        sort=sort,
+        policies=[policy_queries.policy_json(user, row, counts) | {"key": row.key} for row in page],
+        states=states,
+        who_asks=WHO_ASKS,
+        total=sum(states.values()),
+        idle=states.get(State.INERT, 0) + states.get(State.UNBOUND, 0),
+        violating=policy_queries.violations(user, cluster).values("object_key").distinct().count(),
+        seen=visit.scan.coverage_of(kinds.POLICIES),
+        unserved=visit.scan.source == "live" and visit.scan.coverage_of(kinds.POLICIES) is Coverage.NOT_SERVED,
+    )
+
+
+def _conditions(match: Match | None) -> Iterator[tuple[str, str]]:
+    if not match:
+        return
+    yield from (("Matches", describe(rule)) for rule in match.resource_rules)
+    yield from (("Except", describe(rule)) for rule in match.exclude_resource_rules)
+    selectors = {"Namespaces": match.namespace_selector, "Objects": match.object_selector}
+    yield from ((title, f"labelled {selector}") for title, selector in selectors.items() if selector)
+    if match.match_policy == "Exact":
+        yield "Versions", "only those named, without conversion"
+
+
+def _parameters(ref: ParamRef | None) -> Iterator[tuple[str, str]]:
+    if ref:
+        which = ref.name or (f"labelled {ref.selector}" if str(ref.selector) else "all")
+        missing = f"; {ref.parameter_not_found_action.lower()} if none" if ref.parameter_not_found_action else ""
+        yield "Parameters", f"{which}{f' in {ref.namespace}' if ref.namespace else ''}{missing}"
+
+
+@cluster_page("policies")
+def policy_detail(visit: Visit, key: str) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    row = get_object_or_404(policy_queries.policies(user, cluster), key=key)
+    sort, fields = visit.ordering(_VIOLATION_COLUMNS)
+    page = visit.page(policy_queries.violations(user, cluster).filter(policy_key=key).order_by(*fields), size=20)
+    about = [key, *(binding.ref.key for binding in row.bindings)]
+    files = policy_queries.definition_json(user, row)
+    return visit.render(
+        "policy",
+        policy=policy_queries.policy_json(user, row, {key: page.paginator.count}),
+        page=page,
+        sort=sort,
+        violations=policy_queries.violations_json(user, cluster, page),
+        findings=finding_queries.findings(user)
+        .open()
+        .filter(cluster=cluster, object_key__in=about)
+        .order_by(*WORST_FIRST),
+        spec=files["spec"] and row.record.spec,
+        expressions=[("Only when", row.record.spec.match_conditions), ("Variables", row.record.spec.variables)],
+        conditions=list(_conditions(row.record.spec.match_constraints)),
+        bindings=[(b, [*_conditions(b.spec.match_resources), *_parameters(b.spec.param_ref)]) for b in row.bindings],
+        files=files,
+        terraform=visit.param("as") == "terraform",
+    )
+
+
+@cluster_page("policies")
+def guard_list(visit: Visit) -> HttpResponse:
+    asked = GuardFilter(visit.request.GET, policy_queries.guards(visit.user, visit.cluster))
+    rows = sorted(
+        asked.qs if asked.is_valid() else [], key=lambda row: (list(TITLES).index(row.guard), row.body["name"])
+    )
+    action: Any = asked.form.cleaned_data.get("action") or "Warn"
+    guards = policy_queries.guards_json(visit.user, visit.cluster, rows, action)
+    return visit.render(
+        "guards",
+        status=200 if asked.is_valid() else 400,
+        form=asked.form,
+        guards=[one | {"key": Ref(kinds.ADMISSION_GROUP, kinds.POLICIES.name, "", one["name"]).key} for one in guards],
+        applied=sum(one["state"] == State.ENFORCED for one in guards),
+        action=action,
+        terraform=visit.param("as") == "terraform",
+    )
