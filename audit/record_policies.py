@@ -31,6 +31,9 @@ def _write_states(cluster: Cluster, audit: Audit) -> int:
         () if state.complete(kinds.POLICY_BINDINGS) else stored.exclude(binding_bodies=[]).values_list("key", flat=True)
     )
     kept = {report.policy.ref.key for report in audit.policies if not report.bindings}.intersection(bound)
+    kept |= {
+        r.policy.ref.key for r in audit.policies if state.carried.issuperset(one.ref for one in (r.policy, *r.bindings))
+    }
     reports = {key: report for report in audit.policies if (key := report.policy.ref.key) not in kept}
     seen = (
         (

@@ -8,9 +8,11 @@ import msgspec
 from django.db.models import Q, QuerySet
 
 from claims import kinds
+from claims.decode import READERS
 from claims.errors import InputError
 from claims.models import Cluster, ObjectVersion, Versioned
 from claims.objects import Pod, Record
+from claims.parameters import collect_for_policies
 from claims.refs import Ref, digest
 from claims.state import ClusterState
 
@@ -104,3 +106,18 @@ def write_objects(cluster: Cluster, state: ClusterState, account_matters: Callab
     )
     listed_whole = [name for name, kind in kinds.KINDS.items() if state.complete(kind)]
     return write_versions(ObjectVersion, cluster, state.taken_at, seen, Q(kind__in=listed_whole))
+
+
+def stored_records(cluster: Cluster, kind: kinds.Kind) -> list[Record]:
+    bodies = ObjectVersion.objects.as_of().filter(cluster=cluster, kind=kind.name).values_list("body", flat=True)
+    return [msgspec.convert(body, READERS[kind].record) for body in bodies.iterator()]
+
+
+def carry_policies(cluster: Cluster, state: ClusterState) -> None:
+    """A few manifests do not undo the policies and bindings that the cluster is known to have."""
+    for kind in (kind for kind in kinds.ADMISSION if not state.complete(kind)):
+        others = [record for record in stored_records(cluster, kind) if not state.get(record.ref)]
+        state.add(kind, others)
+        state.carried.update(record.ref for record in others)
+    if state.carried and state.whole:
+        collect_for_policies(state, state.whole, complete=False)

@@ -1,11 +1,14 @@
 """Collects what a source's policies refer to: the resources that are served, and each binding's parameters."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import msgspec
 
+from claims.catalogue import Resource
 from claims.objects import Policy
 from claims.policies import ParamKind, ParamRef
+from claims.refs import digest
 from claims.state import ClusterState
 from claims.whole import NEVER_READ, Parameter, Parameters, Unlisted, WholeObjects
 
@@ -17,10 +20,13 @@ def collect_for_policies(state: ClusterState, source: WholeObjects, *, complete:
     if not (policies := state.policies):
         return
     state.catalogue = source.catalogue(groups_named_by(policies.values()))
+    found: dict[str, Parameters] = {}
     for binding in state.policy_bindings:
         if (policy := policies.get(binding.spec.policy_name)) and policy.spec.param_kind and binding.spec.param_ref:
-            found = find_parameters(policy.spec.param_kind, binding.spec.param_ref, [source], complete=complete)
-            state.parameters[binding.name] = found
+            kind, ref = policy.spec.param_kind, binding.spec.param_ref
+            if (key := digest(kind, ref)) not in found:
+                found[key] = find_parameters(kind, ref, [source], complete=complete)
+            state.parameters[binding.name] = found[key]
 
 
 def groups_named_by(policies: Iterable[Policy]) -> set[str]:
@@ -63,7 +69,25 @@ def _find(kind: ParamKind, ref: ParamRef, source: WholeObjects, *, complete: boo
         return Parameters(
             unknown=f"could not list {resource}: {error}", forbidden=resource if error.forbidden else None
         )
+    except msgspec.DecodeError as error:
+        return Parameters(unknown=f"a {kind.kind} cannot be read: {error}")
+    if not (found or complete or not ref.namespace or _holds_any_in(source, resource, ref.namespace)):
+        return Parameters(unknown=f"the input holds no {kind.kind} of {ref.namespace}")
     return Parameters(tuple(found), namespaced=any(one.namespace for one in found) or bool(resource.namespaced))
+
+
+class _Meta(msgspec.Struct):
+    namespace: Any = None
+
+
+class _Placed(msgspec.Struct):
+    metadata: _Meta
+
+
+def _holds_any_in(source: WholeObjects, resource: Resource, namespace: str) -> bool:
+    """Part of a cluster speaks only for a namespace that it has such objects in."""
+    items = (item for page in source.pages(resource) for item in page)
+    return any(msgspec.json.decode(item, type=_Placed).metadata.namespace == namespace for item in items)
 
 
 def _selected(body: dict[str, dict[str, object]], kind: ParamKind, ref: ParamRef) -> Parameter | None:

@@ -76,6 +76,7 @@ class ClusterState:
     parameters: dict[str, Parameters] = field(default_factory=dict)  # by binding
     whole: WholeObjects | None = None  # a dump has none
     whole_is_complete: bool = False
+    carried: set[Ref] = field(default_factory=set)  # from the last scan, into a partial import
 
     def add(self, kind: Kind, records: Iterable[objects.Record]) -> None:
         self.records[kind].update(((record.namespace, record.name), record) for record in records)

@@ -47,6 +47,9 @@ class WholeObjects(Protocol):
     def pages(self, resource: Resource, namespace: str = "", name: str = "", labels: str = "") -> Iterator[list[Any]]:
         """Of JSON objects, which may be more than were asked for. Raises `Unlisted`."""
 
+    def replaced(self) -> list[tuple[Resource, str]]:
+        """Where files hold two different objects of one name, of which only the last is given."""
+
     def schema(self, resource: Resource) -> Any:
         """A custom resource's, where files hold its definition."""
 

@@ -14,7 +14,7 @@ from audit.record_metrics import MetricUpdate
 from audit.stored_history import stored_history
 from claims import kinds
 from claims.errors import InputError
-from claims.history import check_succession
+from claims.history import carry_policies, check_succession
 from claims.models import Cluster, Scan
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState
@@ -90,6 +90,7 @@ def import_state(
             state.taken_at = at or timezone.now()
         if cluster.last_scan and state.from_manifests and not state.complete(*kinds.KINDS.values()):
             state.server = cluster.last_scan.server_info  # a few manifests say nothing of the version
+            carry_policies(cluster, state)
         metrics = metrics or MetricUpdate(cluster)
         audit = run_audit(state, history=stored_history(cluster), metrics=metrics.compare_with(state))
         return _publish(cluster, audit, metrics, lease, Scan.Source.IMPORT, clock)

@@ -26,13 +26,14 @@ class _Shared(NamedTuple):
     setup: Setup
     stops: Counter[int]
     summaries: list[Summary]  # from the first start, before any policy was given up
+    plainly_worded: set[int]
 
 
 class Evaluators:
     """Threads may share it. A second process starts only when the first is busy."""
 
     def __init__(self, setup: Setup) -> None:
-        shared = _Shared(setup, Counter(), [])
+        shared = _Shared(setup, Counter(), [], set())
         self._all = [_Evaluator(shared) for _ in range(MOST_PROCESSES)]
         self._idle: LifoQueue[_Evaluator] = LifoQueue()
         for evaluator in self._all:
@@ -60,7 +61,7 @@ class Evaluators:
 
 class _Evaluator:
     def __init__(self, shared: _Shared) -> None:
-        self._setup, self._stops, self._summaries = shared
+        self._setup, self._stops, self._summaries, self._plainly_worded = shared
         self._running = ExitStack()
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
@@ -85,7 +86,7 @@ class _Evaluator:
                     self._summaries[:] = self._summaries or summaries
                 if not batch:
                     return self._summaries
-                batch.stopped_trials = dict(self._setup.stopped)
+                batch.stopped_trials, batch.plainly_worded = dict(self._setup.stopped), set(self._plainly_worded)
                 return self._ask(batch, Reply)
             except (EOFError, BrokenPipeError):
                 self._blame(batch)
@@ -96,7 +97,7 @@ class _Evaluator:
 
     def _start(self) -> None:
         self._position = self._running.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
-        self._position.write(POSITION.pack(NOWHERE, NOWHERE))
+        self._position.write(POSITION.pack(NOWHERE, NOWHERE, False))
         number = self._position.fileno()
         # -P keeps the working folder, which may be the repository that is being scanned, off the import path.
         command = [sys.executable, "-P", "-m", "audit.admission.worker", str(number)]
@@ -124,10 +125,13 @@ class _Evaluator:
             return  # it was closed from another thread
         code = process.wait()
         self._position.seek(0)
-        trial, item = POSITION.unpack(self._position.read())
+        trial, item, wording = POSITION.unpack(self._position.read())
         self._end()
         if trial == NOWHERE:
             raise EvaluatorFailed(f"the evaluator ended with status {code}")
+        if wording:
+            self._plainly_worded.add(trial)  # its verdict was reached
+            return
         if code == -signal.SIGPROF:
             why = f"it was stopped at the limit of {protocol.SECONDS_FOR_ONE} seconds"
         else:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from audit.admission.as_admitted import as_admitted, as_created_again, has_known_defaults
+from audit.admission.as_admitted import GAINED_LATER, as_admitted, as_created_again, has_known_defaults
 from audit.admission.cel.compiler import USER
 from audit.admission.cel.reads import Reads
 from audit.admission.matching import NAME_LABEL, Labels, Matcher, Request
@@ -16,7 +16,7 @@ from audit.admission.rulings import ALLOWED, CompiledPolicy, Inputs, Ruling
 from claims.whole import NEVER_READ, UNKNOWN
 
 NULL = b"null"
-Limited = Callable[[int, int], AbstractContextManager[None]]
+Limited = Callable[..., AbstractContextManager[None]]
 
 
 class _Owner(msgspec.Struct, gc=False):
@@ -124,8 +124,7 @@ class _View:
         self.by_labels = any(matcher.match.object_selector for matcher in matchers)
         self.by_name = any(matcher.reads_name for matcher in matchers) or self.reads["request"].touches("name")
         self.by_name |= resource.kind == "Namespace"
-        changed_since = (["status"], ["spec", "nodeName"])
-        self.recreates = operation == "CREATE" and any(self.reads["object"].touches(*path) for path in changed_since)
+        self.recreates = operation == "CREATE" and any(self.reads["object"].touches(*path) for path in GAINED_LATER)
 
     def _pairings(self) -> Iterator[_Pairing]:
         for number in self.batch.trials:
@@ -234,7 +233,7 @@ class _Case:
         if resource.is_secret:
             return Ruling(Verdict.CANNOT_EVALUATE, NEVER_READ, lasting=True)
         if (version := pairing.matchers[0].version) != resource.version:
-            return Ruling(Verdict.CANNOT_EVALUATE, f"the server would first convert it to {version}; write it in that")
+            return Ruling(Verdict.CANNOT_EVALUATE, f"the policy sees it as {version}; write it in that version")
         unreadable = pairing.bound.binding and pairing.bound.binding.unreadable
         if why := judge.stopped.get(trial) or batch.stopped.get(self.number, {}).get(trial) or unreadable:
             return Ruling(Verdict.CANNOT_EVALUATE, why)
@@ -254,9 +253,14 @@ class _Case:
             given["params"] = one
             ruling = policy.rule_on(given, limited, defaulted=defaulted)
             if ruling.failed is not None:
-                with limited():
+                with limited(wording=True):
                     whole = given | {"object": self._typed(self.item)}
-                    return Ruling(Verdict.DENIED, policy.message(ruling.failed, whole, to_store=batch.to_store))
+                    plain = pairing.trial in batch.plainly_worded
+                    return Ruling(
+                        Verdict.DENIED, policy.message(ruling.failed, whole, to_store=batch.to_store, plain=plain)
+                    )
+            if ruling.neutral and batch.to_store:
+                ruling = ruling._replace(message=ruling.neutral)
             if ruling.verdict is Verdict.DENIED or len(parameters) == 1:
                 return ruling
             rulings.append(ruling)

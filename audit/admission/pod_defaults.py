@@ -54,8 +54,8 @@ def default_template(spec: Object) -> None:
         _container(container)
     for volume in spec.get("volumes", ()):
         _volume(volume)
-    _amounts(spec, "overhead")
-    _amounts(spec.get("resources", {}), "requests", "limits")
+    write_amounts(spec, "overhead")
+    write_amounts(spec.get("resources", {}), "requests", "limits")
 
 
 def _pull_policy(image: str) -> str:
@@ -64,7 +64,7 @@ def _pull_policy(image: str) -> str:
     return UNKNOWN if image == UNKNOWN else "Always" if tag == "latest" else "IfNotPresent"
 
 
-def _amounts(holder: Object, *names: str) -> None:
+def write_amounts(holder: Object, *names: str) -> None:
     for name in (name for name in names if isinstance(holder.get(name), dict)):
         holder[name] = {key: _canonical(amount, round_up=True) for key, amount in holder[name].items()}
 
@@ -76,7 +76,7 @@ def _canonical(amount: Any, *, round_up: bool = False) -> str:
 def _container(container: Object) -> None:
     fill(container, imagePullPolicy=_pull_policy(container.get("image", "")), resources={})
     fill(container, terminationMessagePath="/dev/termination-log", terminationMessagePolicy="File")
-    _amounts(container["resources"], "requests", "limits")
+    write_amounts(container["resources"], "requests", "limits")
     for port in container.get("ports", ()):
         fill(port, protocol="TCP")
     for variable in container.get("env", ()):
@@ -113,13 +113,15 @@ def _volume(volume: Object) -> None:
 
 
 def default_volume_claim(spec: Object) -> None:
-    _amounts(fill(spec, volumeMode="Filesystem", resources={})["resources"], "requests", "limits")
+    write_amounts(fill(spec, volumeMode="Filesystem", resources={})["resources"], "requests", "limits")
 
 
-def default_pod(spec: Object) -> None:
+def default_pod(pod: Object) -> None:
     """With what the admission plugins that are on by default add. LimitRanges and webhooks are not seen."""
+    spec = pod["spec"]
     default_template(fill(spec, serviceAccountName=spec.get("serviceAccount") or "default", enableServiceLinks=True))
     for container in _containers(spec):
+        _app_armor(container, pod["metadata"].get("annotations", {}), spec["securityContext"].get("appArmorProfile"))
         resources = container["resources"]
         if limits := resources.get("limits"):
             resources["requests"] = UNKNOWN if limits == UNKNOWN else limits | resources.get("requests", {})
@@ -138,6 +140,15 @@ def default_pod(spec: Object) -> None:
             tolerations.append({"key": taint, "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 300})
     if spec.get("automountServiceAccountToken", True):
         _mount_token(spec)
+
+
+def _app_armor(container: Object, annotations: Object, of_pod: Object | None) -> None:
+    """The older annotation is copied into the field."""
+    written = annotations.get(f"container.apparmor.security.beta.kubernetes.io/{container.get('name')}", "")
+    local = {"type": "Localhost", "localhostProfile": written[10:]} if written.startswith("localhost/") else None
+    profile = {"unconfined": {"type": "Unconfined"}, "runtime/default": {"type": "RuntimeDefault"}}.get(written, local)
+    if profile and profile != of_pod:
+        fill(container.setdefault("securityContext", {}), appArmorProfile=profile)
 
 
 def _mount_token(spec: Object) -> None:

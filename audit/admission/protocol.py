@@ -19,7 +19,7 @@ SECONDS_MORE_FOR_EACH = 0.002
 MOST_BYTES = 2**30
 
 # The evaluating process keeps what it is working on here, so that it can be told once it has been killed.
-POSITION = struct.Struct("ii")  # a trial, and an item
+POSITION = struct.Struct("ii?")  # a trial, an item, and whether it is wording a message
 NOWHERE = -1
 _LENGTH = struct.Struct("Q")
 
@@ -72,6 +72,7 @@ class Batch(msgspec.Struct, tag=True):
     to_store: bool = False  # messages quote nothing that could be secret, and one stands for all of a workload's pods
     stopped: dict[int, dict[int, str]] = {}  # for an item, the trials that it must not be put to, and why
     stopped_trials: dict[int, str] = {}  # by now, perhaps in another process
+    plainly_worded: set[int] = set()  # trials whose messageExpression ran away
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True, gc=False):

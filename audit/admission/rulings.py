@@ -20,7 +20,7 @@ _LONGEST_MESSAGE = 5 * 1024
 _UNKNOWN_JSON = UNKNOWN.encode()
 # What a stored message may quote of an object. Anything else could be an environment value or a command line.
 _HARMLESS_FIELDS = re.compile(
-    r"kind|apiVersion|(.*\.)?(labels|requests|limits|capabilities)(\..*)?"
+    r"kind|apiVersion|.*\b(metadata\.labels|resources\.(requests|limits)|securityContext\.capabilities)(\..*)?"
     r"|.*\.(name|namespace|generateName|image|replicas|nodeName|driver|serviceAccountName|type|privileged|hostPort)"
 )
 _FREE_FORM = {"annotations", "data", "binaryData", "parameters"}
@@ -34,13 +34,27 @@ class Ruling(NamedTuple):
     message: str = ""
     lasting: bool = False
     failed: int | None = None  # the validation whose message is due
+    neutral: str = ""  # to store in place of a message that quotes an expression
 
 
 ALLOWED = Ruling(Verdict.ALLOWED)
 
 
 class _Error(NamedTuple):
-    text: str
+    expression: str
+    cause: str
+
+    def ruling(self, verdict: Verdict) -> Ruling:
+        ignored = ", which failurePolicy ignores" * (verdict is Verdict.ALLOWED)
+        neutral = f"an expression resulted in error: {self.cause}" * _may_name_others(self.expression)
+        return Ruling(
+            verdict, f"expression '{self.expression}' resulted in error: {self.cause}{ignored}", neutral=neutral
+        )
+
+
+def _may_name_others(expression: str) -> bool:
+    """A finding is shown to the object's tenant, and an expression's strings may list other tenants."""
+    return "'" in expression or '"' in expression
 
 
 def _undecided(why: str, *, lasting: bool = False) -> Ruling:
@@ -121,32 +135,36 @@ class CompiledPolicy:
             doubt = doubt or (answer if isinstance(answer, Ruling) else None)
             error = error or (answer if isinstance(answer, _Error) else None)
         if doubt or error:
-            return doubt or (Ruling(Verdict.DENIED, error.text) if error and fails else Ruling(None))
+            return doubt or (error.ruling(Verdict.DENIED) if error and fails else Ruling(None))
         for number, expression in enumerate([*self._validations, *self._annotations]):
             answer = run.evaluate(expression)
             if isinstance(answer, Ruling):
                 doubt = doubt or answer
             elif isinstance(answer, _Error):
                 if fails:
-                    return Ruling(Verdict.DENIED, answer.text)
+                    return answer.ruling(Verdict.DENIED)
+                error = error or answer
             elif number < len(self._validations) and answer is not True:
                 return Ruling(Verdict.DENIED, failed=number)
-        return doubt or ALLOWED
+        return doubt or (error.ruling(Verdict.ALLOWED) if error else ALLOWED)
 
-    def message(self, number: int, given: Inputs, *, to_store: bool) -> str:
+    def message(self, number: int, given: Inputs, *, to_store: bool, plain: bool) -> str:
         validation, program = self.spec.validations[number], self._messages[number]
-        if isinstance(program, Program) and (self._harmless[number] or not to_store):
+        if isinstance(program, Program) and not plain and (self._harmless[number] or not to_store):
             read = {name: reads.project(given[name]) for name, reads in program.reads.below.items() if name in given}
             answer = _Run({name: one.replace(_UNKNOWN_JSON, b"...") for name, one in read.items()}).evaluate(program)
             text = answer.strip() if isinstance(answer, str) else ""
             if text and "\n" not in text and len(text.encode()) <= _LONGEST_MESSAGE:
                 return text
+        if to_store and not validation.message.strip() and _may_name_others(validation.expression):
+            return f"its validation {number + 1} fails"
         return validation.message.strip() or f"failed expression: {validation.expression.strip()}"
 
 
 def _is_harmless(program: Program) -> bool:
     reads = (program.reads.below.get(name) for name in ("object", "oldObject", "namespaceObject"))
-    return all(
+    # Parameters may belong to another tenant.
+    return "params" not in program.reads.below and all(
         _HARMLESS_FIELDS.fullmatch(".".join(name for name in path if name != EACH)) and _FREE_FORM.isdisjoint(path)
         for one in reads
         if one
@@ -197,5 +215,9 @@ class _Run:
             cause = (
                 "no such overload" if "No matching overloads" in error else error.split(": ")[1 if ": " in error else 0]
             )
-            cause = "no such key" if "Applying SELECT" in error else cause
-        return _Error(f"expression '{program.text.strip()}' resulted in error: {cause}")
+            cause = (
+                "no such key: it selects from null, as oldObject is on CREATE" if "Applying SELECT" in error else cause
+            )
+            if cause == "no such overload" and not self._defaulted:
+                return _undecided(f"{cause}, and the server may store the value as another type")
+        return _Error(program.text.strip(), cause)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from enum import StrEnum
 
 from audit.admission.court import Court
-from audit.admission.matching import Matcher
+from audit.admission.matching import Matcher, is_exempt
 from audit.admission.protocol import Summary, Trial
 from audit.wording import listing
 from claims import kinds
@@ -54,6 +54,12 @@ def why_inert(court: Court, trial: Trial, summary: Summary) -> tuple[str, list[s
         if not _matches_any(court, Match(match.match_policy, match.resource_rules)):
             where = "by default in Kubernetes 1.34 and later" if state.from_manifests else "by this cluster"
             named = sorted({name for rule in match.resource_rules for name in _named_by(rule)})
+            if any(
+                is_exempt(one) and one.plural in rule.resources
+                for rule in match.resource_rules
+                for one in court.catalogue
+            ):
+                return f"It matches only {listing(named)}, which no policy is asked about.", ["exempt: everything"]
             return f"It matches only {listing(named)}, not served {where}.", [f"not-served: {name}" for name in named]
         if not _matches_any(court, match):
             return "Its exclusions cover all that it matches.", ["excluded: everything"]

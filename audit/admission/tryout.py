@@ -8,14 +8,16 @@ from typing import Any, NamedTuple
 from audit.admission.court import Court
 from audit.admission.protocol import Bound, Trial, Verdict
 from audit.admission.reports import STRIPPED, Gap, gaps_of
+from audit.admission.standing import why_inert
 from audit.admission.survey import Survey
 from claims.errors import InputError
 from claims.objects import Policy, PolicyBinding
 from claims.parameters import find_parameters, groups_named_by
 from claims.policies import ParamRef
 from claims.refs import Location, Ref
+from claims.sources.terraform import OTHER_TYPE
 from claims.state import ClusterState, Coverage
-from claims.whole import NOT_KNOWN_YET, Parameters, WholeObjects
+from claims.whole import NEVER_READ, NOT_KNOWN_YET, Parameters, WholeObjects
 
 
 class Result(NamedTuple):
@@ -36,6 +38,8 @@ class Tryout:
     results: list[Result]
     coverage: dict[str, str]
     gaps: list[tuple[str | None, Gap]]  # with the policy that each concerns
+    idle: dict[str, str]  # policies that matched nothing, and why
+    incomplete: bool
 
     def count(self, verdict: Verdict) -> int:
         return sum(result.verdict is verdict for result in self.results)
@@ -74,13 +78,38 @@ def try_out(proposal: ClusterState, state: ClusterState, old: ClusterState | Non
         gaps: list[tuple[str | None, Gap]] = [
             (name, gap) for n, name in enumerate(names) for gap in gaps_of(court, n, survey)
         ]
-    gaps += [(None, Gap("", note)) for read in (proposal, state, old) if read for note in read.passed_over]
+        heard = {outcome.trial for _, outcome in survey} | {names.index(str(name)) for name, _ in gaps}
+        idle = {name: _why_idle(court, n, bool(old)) for n, name in enumerate(names) if n not in heard}
+    notes = [
+        *(note for note in proposal.passed_over if OTHER_TYPE not in note),
+        *state.passed_over,
+        *(old.passed_over if old else ()),
+    ]
+    notes += [note for resource, note in source.replaced() if resource in survey.plan]
+    gaps += [(None, Gap("", note)) for note in notes]
+    # Nobody can close this gap, so it fails only a policy that is about Secrets.
+    about_secrets = any(
+        "secrets" in r.resources for t in trials for r in t.policy.spec.match_constraints.resource_rules
+    )
+    incomplete = any(about_secrets or gap.reason != NEVER_READ for _, gap in gaps)
     results = [Result(names[o.trial], o.binding, ref, o.verdict, o.message, source.location(ref)) for ref, o in survey]
     seen = Coverage.COLLECTED if state.whole_is_complete else Coverage.PARTIAL
     coverage = {} if source.live else state.coverage_by_name
     coverage |= {r.kind: survey.missed[r].coverage if r in survey.missed else seen for r in survey.plan}
     results.sort(key=lambda result: (result.policy, result.binding or "", result.object))
-    return Tryout(names, results, dict(sorted(coverage.items())), list(dict.fromkeys(gaps)))
+    return Tryout(names, results, dict(sorted(coverage.items())), list(dict.fromkeys(gaps)), idle, incomplete)
+
+
+def _why_idle(court: Court, number: int, updates: bool) -> str:
+    trial = court.trials[number]
+    rules = trial.policy.spec.match_constraints.resource_rules
+    if why := why_inert(court, trial, court.summaries[number])[0]:
+        return why
+    if not updates and not any({"CREATE", "*"}.intersection(rule.operations) for rule in rules):
+        return "Objects are judged as a CREATE, or with --old as an UPDATE."
+    if any("pods" in rule.resources for rule in rules) and court.state.from_manifests:
+        return "A workload's template is no pod: match the workloads too, or try the cluster."
+    return "No object is of a kind that it names and passes its selectors and conditions."
 
 
 def _trials(proposal: ClusterState, state: ClusterState) -> Iterator[Trial]:

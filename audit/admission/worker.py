@@ -21,9 +21,9 @@ class _Limits:
         self._position, self._stopped = position, stopped
         self._seconds: dict[int, float] = defaultdict(float)
 
-    def __call__(self, trial: int, item: int) -> "_Limits":
+    def __call__(self, trial: int, item: int, wording: bool = False) -> "_Limits":
         self._trial = trial
-        POSITION.pack_into(self._position, 0, trial, item)
+        POSITION.pack_into(self._position, 0, trial, item, wording)
         return self
 
     def __enter__(self) -> None:
@@ -34,7 +34,7 @@ class _Limits:
         signal.setitimer(signal.ITIMER_PROF, 0)
         if kind is MemoryError:
             return
-        POSITION.pack_into(self._position, 0, NOWHERE, NOWHERE)
+        POSITION.pack_into(self._position, 0, NOWHERE, NOWHERE, False)
         self._seconds[self._trial] += time.process_time() - self._started - protocol.SECONDS_MORE_FOR_EACH
         if self._seconds[self._trial] > protocol.SECONDS_FOR_ALL:
             self._stopped[self._trial] = "it was stopped, having used up its time for this scan"

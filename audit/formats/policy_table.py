@@ -68,9 +68,11 @@ def tryout_table(tryout: Tryout) -> Iterator[RenderableType]:
             yield text()
     for name, gap in tryout.gaps:
         yield from _gap(name, gap)
-    heard = {*(result.policy for result in tryout.results), *(name for name, _ in tryout.gaps)}
-    if idle := [name for name in tryout.policies if name not in heard]:
-        yield text(("Matched nothing: ", "yellow"), listing(idle, most=8))
+    for name, why in tryout.idle.items():
+        yield text((f"{name} matched nothing. ", "yellow"), why)
+    ignored = {(one.policy, one.message) for one in tryout.results if one.verdict is Verdict.ALLOWED and one.message}
+    for name, message in sorted(ignored)[:_MOST_GAPS]:
+        yield text((f"{name} admits by an error: ", "yellow"), " ".join(message.split()))
     denied, unknown, allowed = map(tryout.count, (Verdict.DENIED, Verdict.CANNOT_EVALUATE, Verdict.ALLOWED))
     style = "bold red" if denied else "bold yellow" if unknown or tryout.gaps or not allowed else "bold green"
     rest = f", {unknown:,} could not be evaluated" * bool(unknown)

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 
 from audit.admission import guards
 from audit.admission.attempts import answer_to_all, writing_another_nodes_slice
+from audit.admission.court import Court
+from audit.admission.protocol import Trial
 from audit.admission.reports import PolicyReport
 from audit.admission.standing import State
 from audit.facts import Extra, Facts
@@ -118,12 +120,26 @@ def inert(facts: Facts) -> Iterator[Violation | Undecided]:
     for report in _readable(facts):
         if isinstance(report, Undecided):
             yield report
+        elif report.policy.ref in state.carried:
+            yield Undecided(report.policy.ref, shown=False)
         elif report.why_inert:
             yield Violation(report.policy.ref, report.why_inert, report.inert_evidence)
         elif report.summary.usernames and state.coverage[kinds.SERVICE_ACCOUNTS].refused:
             yield Undecided(report.policy.ref)
         elif report.summary.unsupported or state.catalogue.failures:
             yield Undecided(report.policy.ref, shown=False)
+
+
+def _with_twins(court: Court, trial: Trial) -> Iterator[Trial]:
+    """The same checks may stand in a second policy for the subresource."""
+
+    def checks(one: Trial) -> object:
+        spec = one.policy.spec
+        return spec.match_conditions, spec.variables, [validation.expression for validation in spec.validations]
+
+    enforced = (one for one in court.trials if any(bound.binding and bound.binding.denies for bound in one.bindings))
+    yield trial
+    yield from (one for one in enforced if checks(one) == checks(trial))
 
 
 @rule(
@@ -151,7 +167,13 @@ def bypassable(facts: Facts) -> Iterator[Violation | Undecided]:
                 and resource
                 and any(court.seen_as(trial, court.request(resource, o)) for o in ("CREATE", "UPDATE"))
             ):
-                open_ways = (s for s in subresources if not court.seen_as(trial, court.request(resource, "UPDATE", s)))
+                open_ways = (
+                    s
+                    for s in subresources
+                    if not any(
+                        court.seen_as(one, court.request(resource, "UPDATE", s)) for one in _with_twins(court, trial)
+                    )
+                )
                 if names := [f"{kind.plural}/{name}" for name in open_ways]:
                     ways.append((f"It reads {what}, which can be changed through {listing(names)}.", names))
         if ways:
@@ -258,7 +280,13 @@ def _unseen(facts: Facts) -> Iterator[Unseen]:
     # Without these, nothing can be said of whatever owns them.
     generated = any(kinds.find_kind(*kind) in (*GENERATED, kinds.CLAIMS) for kind in missed)
     unread = any(record.unreadable for record in (*state.policies.values(), *state.policy_bindings))
-    if generated or unread or "*" in state.catalogue.failures or (state.policies and not state.complete(*GENERATED)):
+    if (
+        generated
+        or unread
+        or state.passed_over
+        or "*" in state.catalogue.failures
+        or (state.policies and not state.complete(*GENERATED))
+    ):
         yield Unseen()
     yield from (Unseen(group, kind) for group, kind in missed)
     yield from (Unseen(group) for group in state.catalogue.failures)

@@ -63,6 +63,9 @@ class ClusterObjects:
     def held(self) -> list[Resource]:
         return []
 
+    def replaced(self) -> list[tuple[Resource, str]]:
+        return []
+
     def schema(self, resource: Resource) -> None:
         return None
 

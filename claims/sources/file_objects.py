@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import msgspec
 
 from claims.catalogue import Catalogue, Resource, plurals, served_by_default
-from claims.errors import InputError
 from claims.refs import Location, Ref
 from claims.sources.items import Item
 from claims.whole import UNKNOWN
@@ -21,6 +20,7 @@ class _Meta(msgspec.Struct, rename="camel"):
     name: Any = None
     generate_name: Any = None
     namespace: Any = None
+    uid: Any = None
 
 
 class _Object(msgspec.Struct):
@@ -65,6 +65,7 @@ class FileObjects:
 
     def __init__(self, read: Callable[[], Iterable[Item]], namespace: str) -> None:
         self._read, self._namespace = read, namespace
+        self._replaced: list[tuple[Resource, str]] = []
         self._schemas: dict[Resource, msgspec.Raw] = {}
 
     @cached_property
@@ -120,6 +121,10 @@ class FileObjects:
                 ref = Ref(resource.group, kind, str(one.meta.namespace or ""), str(one.meta.name or ""))
                 if ref.name in ("", UNKNOWN):  # the server would give each such object a name of its own
                     ref = Ref(ref.group, kind, ref.namespace, f"{ref.name}{len(objects[resource])}")
+                if (earlier := objects[resource].get(ref)) and not one.meta.uid and earlier.body != one.body:
+                    self._replaced.append(
+                        (resource, f"{earlier.location}: {ref} is replaced by the one at {one.location}")
+                    )
                 objects[resource][ref] = one
         return objects
 
@@ -138,8 +143,11 @@ class FileObjects:
 
     def pages(self, resource: Resource, namespace: str = "", name: str = "", labels: str = "") -> Iterator[list[Any]]:
         same_type = (held for other, held in self._objects.items() if _type(other) == _type(resource))
-        bodies = [one.body for held in same_type for one in held.values()]
+        bodies = [one.body for held in same_type for ref, one in held.items() if name in ("", ref.name)]
         return (bodies[start : start + _PAGE_SIZE] for start in range(0, len(bodies), _PAGE_SIZE))
+
+    def replaced(self) -> list[tuple[Resource, str]]:
+        return self._replaced
 
     def schema(self, resource: Resource) -> Any:
         return msgspec.json.decode(self._schemas.get(resource, b"null"))
@@ -164,8 +172,8 @@ def _as_json(value: Any) -> bytes:
 def _moved(held: _Held, namespace: str | None) -> _Held:
     try:
         body = msgspec.json.decode(held.body)
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise InputError(f"{held.location}: {error}") from None
+    except (msgspec.DecodeError, RecursionError):
+        return held  # whoever judges it meets the same fault
     body["metadata"].pop("namespace", None)
     body["metadata"] |= {"namespace": namespace} if namespace else {}
     return _Held(msgspec.structs.replace(held.meta, namespace=namespace), msgspec.json.encode(body), held.location)

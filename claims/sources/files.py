@@ -17,7 +17,7 @@ from claims.objects import AdmissionRecord, PodMaker, Record
 from claims.parameters import collect_for_policies
 from claims.sources import dump, must_gather
 from claims.sources.file_objects import FileObjects
-from claims.sources.items import Item, items_in
+from claims.sources.items import STATE_FILE, Item, items_in
 from claims.sources.progress import SILENT, Progress
 from claims.sources.text_files import display_name, files_under, read_text
 from claims.state import ClusterState, Coverage
@@ -58,7 +58,7 @@ class _Reader:
         undecodable = "\ufffd" in text
         items, found = items_in(text, file), False
         # A pipe cannot be read twice.
-        read_again = partial(_read_whole, path, None if path != "-" and Path(path).is_file() else text)
+        read_again = partial(self._read_whole, path, None if path != "-" and Path(path).is_file() else text)
         del text  # a kubectl dump is hundreds of megabytes
         try:
             for item in items:
@@ -80,15 +80,23 @@ class _Reader:
             if not must_gather.holds_other_kind(place):
                 self.read(path)
             elif not must_gather.holds_secrets(place):
-                self.texts.append(partial(_read_gathered_whole, path, self.warn))
+                self.texts.append(partial(self._read_whole, path, None))
         except InputError as error:
             self.warn(f"passed over {error}")
             self.lost_objects |= must_gather.holds_objects(place)
 
+    def _read_whole(self, path: str, text: str | None) -> Iterator[Item]:
+        try:
+            items = items_in(read_text(path) if text is None else text, display_name(path), whole=True)
+            yield from (item for item in items if not item.passed_over)
+        except (InputError, RecursionError, msgspec.DecodeError) as error:
+            self.state.passed_over.append(f"policies were not tried on all of {display_name(path)}: {error}")
+            self.warn(self.state.passed_over[-1])
+
     def _pass_over(self, item: Item, what_and_why: str) -> None:
         self.state.passed_over.append(f"{item.location}: {what_and_why}")
         self.warn(f"{item.location}: not checked: {what_and_why}")
-        self.lost_objects = True
+        self.lost_objects |= what_and_why != STATE_FILE
 
     def _decode_planned(self, kind: Kind, item: Item) -> Record | None:
         """An object is left out if a value that a rule would read is not known yet."""
@@ -154,7 +162,9 @@ class _Reader:
         for file in self.empty_files:
             self.warn(f"{file}: no Kubernetes object in it")
         if self.dumped:
-            if self.seen:
+            if self.seen.intersection(kinds.ADMISSION):
+                self.warn("policies beside a dump are passed over; lay them over it with --overlay")
+            if self.seen.difference(kinds.ADMISSION):
                 raise InputError("a dump stands for one moment of a whole cluster; give it without other manifests")
             return self.dumped
         if self.seen.intersection(kinds.RBAC):
@@ -173,18 +183,6 @@ class _Reader:
             whole.held()  # now, while the files are as they were
         collect_for_policies(self.state, whole, complete=complete)
         return self.state
-
-
-def _read_whole(path: str, text: str | None) -> Iterator[Item]:
-    items = items_in(read_text(path) if text is None else text, display_name(path), whole=True)
-    return (item for item in items if not item.passed_over)
-
-
-def _read_gathered_whole(path: str, warn: Callable[[str], None]) -> Iterator[Item]:
-    try:
-        yield from _read_whole(path, None)
-    except (InputError, RecursionError, msgspec.DecodeError) as error:
-        warn(f"policies were not tried on {display_name(path)}: {error}")
 
 
 def _looks_like(written: str, right: str) -> bool:

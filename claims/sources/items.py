@@ -13,6 +13,7 @@ from claims.refs import Location
 from claims.sources import dump, json_text, terraform, yaml_text
 from claims.wire import explain
 
+STATE_FILE = "a Terraform state file: give the output of `terraform show -json` instead"
 _MAX_FLOW_YAML = 2**20
 _ItemType = tuple[str, str]  # the apiVersion and kind that a list gives its items; empty for a plain List
 
@@ -43,6 +44,8 @@ class Item(NamedTuple):
 
 
 def items_in(text: str, file: str, *, whole: bool = False) -> Iterator[Item]:
+    if text.startswith("PK\x03\x04"):
+        raise InputError(f"{file}: a zip archive; for a Terraform plan, give the output of `terraform show -json`")
     refusal = None
     if text[:1000].lstrip().startswith(("{", "[")):
         try:
@@ -91,7 +94,7 @@ def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: _ItemType | 
 def _unpack_terraform(head: _Head, shown: bytes, at: Location) -> Iterator[Item]:
     notes: list[str] = []
     if not head.format_version:
-        notes.append("a Terraform state file: give the output of `terraform show -json` instead")
+        notes.append(STATE_FILE)
     try:
         manifests = list(terraform.manifests(shown, lambda what, why: notes.append(f"{what}: {why}")))
     except msgspec.ValidationError as error:

@@ -11,6 +11,7 @@ from claims.whole import UNKNOWN
 
 TYPED_POLICY = "kubernetes_validating_admission_policy_v1"
 MANIFEST = "kubernetes_manifest"
+OTHER_TYPE = f"only {MANIFEST} and {TYPED_POLICY} are read"
 # Their keys are the user's, and not the provider's spelling of a field.
 FREE_KEYS = ("labels", "annotations", "match_labels")
 
@@ -69,12 +70,14 @@ def manifests(shown: bytes, not_checked: Callable[[str, str], None]) -> Iterator
             manifest = values.get("manifest") or values.get("object")  # an import has only the second
         else:
             if re.match(r"(kubernetes|kubectl|helm)_(?!secret)", resource.type):
-                not_checked(resource.address, f"only {MANIFEST} and {TYPED_POLICY} are read")
+                not_checked(resource.address, OTHER_TYPE)
             continue
         if _is_named(manifest):
             yield manifest
         else:
-            not_checked(resource.address, "what it is and what it is called are not known until Terraform applies it")
+            not_checked(
+                resource.address, "its kind, name or namespace is missing, or not known until Terraform applies it"
+            )
 
 
 def _is_named(manifest: Any) -> bool:

@@ -25,6 +25,7 @@ from audit.rules import RULES
 from audit.selection import select
 from audit.waiver_file import read_waivers
 from audit.wording import count, listing
+from claims import kinds
 from claims.errors import InputError
 from claims.sources.dump import encode_dump
 from claims.sources.reader_role import reader_binding, reader_role
@@ -111,7 +112,7 @@ def matrix(
         console.write(matrix_table(selection, unfold=unfold), output)
     else:
         console.write(to_text(matrix_document(selection)) if output_format == "json" else matrix_csv(selection), output)
-    exit_if_incomplete(whole.state)
+    exit_if_incomplete(whole.state, needless=kinds.ADMISSION)
 
 
 @click.command()

@@ -68,8 +68,8 @@ def warn_of_missing_roles(state: ClusterState, rbac: Rbac) -> None:
         console.note(f"warning: bound but not in the files, so taken to give nothing: {listing(map(str, missing))}")
 
 
-def exit_if_incomplete(state: ClusterState) -> None:
-    if state.refused:
+def exit_if_incomplete(state: ClusterState, needless: Sequence[Kind] = ()) -> None:
+    if set(state.refused).difference(needless):
         console.note(f"claimwatch: incomplete: could not list {listing((kind.name for kind in state.refused), most=8)}")
         sys.exit(EXIT_INCOMPLETE)
 

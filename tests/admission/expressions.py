@@ -24,6 +24,7 @@ FORMATS = (
     "dns1035LabelPrefix labelValue uri uuid byte date datetime"
 )
 NUMBERS = "v.split(',').map(x, int(x))"
+SECONDS = f"{NUMBERS}.map(x, duration(string(x) + 's'))"
 
 LIBRARIES = {
     "quantity": (
@@ -95,7 +96,12 @@ LIBRARIES = {
         [
             *("v.split(',').isSorted()", "v.split(',').min()", "v.split(',').max()", f"{NUMBERS}.sum()"),
             *("v.split(',').indexOf('a')", "v.split(',').lastIndexOf('a')", f"{NUMBERS}.filter(x, x > 5).max()"),
-            *(f"{NUMBERS}.map(x, double(x) / 2.0).sum()", "[].sum()"),
+            *(
+                f"{NUMBERS}.map(x, double(x) / 2.0).sum()",
+                "[].sum()",
+                f"{SECONDS}.sum() + {SECONDS}.max()",
+                f"{NUMBERS}.map(x, uint(x)).sum() + {NUMBERS}.map(x, uint(x)).min() + 1u",
+            ),
         ],
     ),
     "strings": (

@@ -54,7 +54,10 @@ def by_server(plane, objects, method):
 
 def by_claimwatch(folder, policies, objects, old=None, beside=()):
     results = try_policies(folder, policies, [*objects, *beside], old=old)["results"]
-    verdicts = {result["object"]["name"]: (result["verdict"], _alike(result["message"])) for result in results}
+    verdicts = {
+        result["object"]["name"]: (result["verdict"], _alike(result["message"]) * (result["verdict"] != "allowed"))
+        for result in results
+    }
     return {item["metadata"]["name"]: verdicts.get(item["metadata"]["name"], ("allowed", "")) for item in objects}
 
 

@@ -194,6 +194,9 @@ def unlike(ours, theirs, path=""):
 
 
 VOLUME_CLAIM = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1024Mi"}}}
+VOLUME = {"accessModes": ["ReadWriteOnce"], "capacity": {"storage": "1024Mi"}, "hostPath": {"path": "/a"}}
+SCALING = {"maxReplicas": 2, "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "a"}}
+UNPLACED = {"metadata": {"name": "sample"}}
 WRITTEN = [
     *(samples.holding(kind, spec) for kind in samples.KINDS for spec in (samples.spec(), samples.ELABORATE_SPEC)),
     samples.holding(
@@ -209,6 +212,18 @@ WRITTEN = [
     samples.other("v1", "Service", spec={"type": "LoadBalancer", "ports": [{"port": 80, "targetPort": "http"}]}),
     samples.other("v1", "PersistentVolumeClaim", spec=VOLUME_CLAIM),
     samples.other("networking.k8s.io/v1", "NetworkPolicy", spec={"egress": [{"ports": [{"port": 53}]}]}),
+    samples.other(
+        "v1", "LimitRange", spec={"limits": [{"type": "Container", "max": {"cpu": 2.0}, "min": {"memory": "1024Mi"}}]}
+    ),
+    samples.other("v1", "ResourceQuota", spec={"hard": {"pods": 10}}),
+    *(samples.other(f"autoscaling/{version}", "HorizontalPodAutoscaler", spec=SCALING) for version in ("v1", "v2")),
+    samples.other("storage.k8s.io/v1", "StorageClass", provisioner="a") | UNPLACED,
+    samples.other("scheduling.k8s.io/v1", "PriorityClass", value=1, globalDefault=False) | UNPLACED,
+    samples.other("v1", "PersistentVolume", spec=VOLUME) | UNPLACED,
+    m.meta(
+        samples.holding("Pod", samples.spec()),
+        annotations={"container.apparmor.security.beta.kubernetes.io/main": "unconfined"},
+    ),
     m.config_map("sample", empty=""),
     m.namespace("sample"),
     m.binding("sample", "view", {"kind": "User", "name": "a"}, m.account(), namespace="default"),

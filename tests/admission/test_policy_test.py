@@ -100,7 +100,7 @@ UNDECIDED = {
         m.policy("p", ANYTHING, "false", match={"namespaceSelector": {"matchLabels": {"a": "b"}}}),
         MAP,
     ),
-    "convert it to v1": (
+    "sees it as v1": (
         m.policy("p", m.matching("resourceclaims", group=m.DRA), "true"),
         m.claim("x", "a", version="v1beta1"),
     ),
@@ -334,3 +334,28 @@ def test_a_stored_pod_is_judged_as_it_was_before_it_was_scheduled(plane, tmp_pat
     )
     tried = try_policies(tmp_path, [policy], None, "--kubeconfig", plane.kubeconfig())
     assert verdicts(tried) == {"scheduled": "allowed", "placed": "denied"}
+
+
+@pytest.mark.parametrize(
+    ("policy", "said"),
+    [
+        (m.policy("p", m.matching("Deployment", group="apps"), "false"), "not served"),
+        (m.policy("p", m.matching("deployments", "UPDATE", "apps"), "false"), "with --old as an UPDATE"),
+        (m.policy("p", m.matching("pods"), "false"), "template is no pod"),
+        (m.policy("p", m.DEPLOYMENTS, "object.spec.replica <= 5", failurePolicy="Ignore"), "no such key: replica"),
+    ],
+)
+def test_a_try_that_proves_nothing_says_why(policy, said, tmp_path):
+    (path := tmp_path / "web.json").write_text(json.dumps(m.scaled("web", 9)))
+    assert said in " ".join(run("policy", "test", "--policy=-", path, stdin=json.dumps(policy)).stdout.split())
+
+
+def test_an_object_that_a_namesake_replaces_is_not_passed_in_silence(tmp_path):
+    report = try_policies(tmp_path, [FEW], [m.scaled("web", 9), m.scaled("web", 1)])
+    assert (report["exit"], "is replaced by" in report["not_checked"][0]["reason"]) == (3, True)
+
+
+def test_a_runaway_message_does_not_hide_the_refusal(tmp_path):
+    policy = m.policy("p", CONFIG_MAPS, {"expression": "false", "messageExpression": HUGE, "message": "plain"})
+    (result,) = try_policies(tmp_path, [policy], [m.config_map("x", a="x" * 10_000)])["results"]
+    assert (result["verdict"], result["message"]) == ("denied", "plain")

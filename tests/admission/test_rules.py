@@ -24,6 +24,7 @@ USERNAME, NOBODY, PLUGIN = (
 )
 SLICE_RULE = m.matching("resourceslices", group=m.DRA)
 OWN_NODE = "object.spec.nodeName in request.userInfo.extra['authentication.kubernetes.io/node-name']"
+NO_DEBUG = "!has(object.spec.ephemeralContainers)"
 READS_LABELS = "!('a' in object.metadata.labels)"
 
 
@@ -94,14 +95,26 @@ CASES = {
         ),
         {BYPASSABLE},
     ),
+    "ephemeral containers, in a second policy": (
+        [
+            one
+            for n, of in enumerate(["pods", "pods/ephemeralcontainers"])
+            for one in m.bound(m.policy(f"p{n}", m.matching(of), NO_DEBUG))
+        ],
+        set(),
+    ),
     "other containers": (
         matching(m.matching("pods"), expression="size(variables.s.containers) > 0", variables={"s": "object.spec"}),
         set(),
     ),
     "parameters": ([*limited(name="c"), m.config_map("c")], set()),
     "other parameters": ([*limited(name="c"), m.config_map("d")], {("policy-params-missing", "p")}),
-    "parameters elsewhere": ([*limited(name="c", namespace="a"), m.config_map("c")], {("policy-params-missing", "p")}),
+    "parameters elsewhere": (
+        [*limited(name="c", namespace="a"), m.config_map("c"), m.config_map("d", "a")],
+        {("policy-params-missing", "p")},
+    ),
     "parameters that the files cannot speak for": (limited(name="c"), set()),
+    "parameters of another chart": ([*limited(name="c", namespace="a"), m.config_map("d")], set()),
     "a type warning": (
         m.bound(FEW | {"status": {"typeChecking": {"expressionWarnings": [{"fieldRef": "f", "warning": "w"}]}}}),
         {("policy-type-warning", "p")},
@@ -168,6 +181,8 @@ def test_generated_objects_are_reported_once_on_their_workload_and_history_is_no
     [
         {"expression": "false", "messageExpression": "object.spec.containers[0].env[0].value"},
         {"expression": "false", "messageExpression": "'%s'.format([object.spec.containers])"},
+        "object.metadata.namespace in ['hunter2']",
+        "object.missing == 'hunter2'",
         "quantity(object.spec.containers[0].env[0].value).isInteger()",
         "{'a': true}[object.spec.containers[0].env[0].value]",
         "int(object.spec.containers[0].env[0].value) > 0",
@@ -176,7 +191,7 @@ def test_generated_objects_are_reported_once_on_their_workload_and_history_is_no
         "timestamp(0).getHours(object.spec.containers[0].env[0].value) > 30",
     ],
 )
-def test_a_finding_quotes_no_environment_value(validation):
+def test_a_finding_quotes_no_environment_value_and_no_other_tenant(validation):
     report = scan([*m.bound(m.policy("p", m.matching("pods"), validation)), m.pod("a", env={"KEY": "hunter2"})])
     assert found(report) == {("policy-violation", "a")}
     assert "hunter2" not in json.dumps(report)
@@ -210,3 +225,11 @@ def test_a_malformed_policy_is_not_checked_by_a_scan_and_refused_by_the_policy_c
     for command in (["test", "--policy", path], ["export"]):
         result = run("policy", *command, path)
         assert (result.exit_code, f"{path}:1: " in result.stderr, cause in result.stderr) == (2, True, True)
+
+
+def test_a_finding_quotes_no_parameter():
+    says = {"expression": "false", "messageExpression": "params.data.token", "message": "plain"}
+    policy = TAKES_CONFIG | {"spec": TAKES_CONFIG["spec"] | {"validations": [says]}}
+    bound = m.bound(policy, paramRef={"name": "c", "namespace": "theirs", "parameterNotFoundAction": "Deny"})
+    (finding,) = scan([*bound, m.config_map("c", "theirs", token="hunter2"), m.scaled("web", 1)])["findings"]
+    assert finding["message"] == "p would refuse it: plain."

@@ -55,12 +55,14 @@ def test_a_violation_ends_only_when_a_scan_saw_it_end(snapshot):
     unreadable = [FEW[0] | {"spec": {}}, FEW[1]]
     for objects, coverage in (
         (FEW[:1], {"complete": False}),
+        ([FEW[0], m.policy_binding("second", "few", "Warn")], {"complete": False}),
         ([*FEW, BIG], {"refused": ["ValidatingAdmissionPolicy"]}),
         ([*FEW, m.meta(BIG, labels={"a": "b"}) | {"spec": {"strategy": 1}}], {}),
     ):
         snapshot(objects, **coverage)
         assert (standing(), Policy.objects.as_of().get().state) == ((1, 1), "enforced")
     assert list(Guard.objects.as_of().values_list("digest")) == guards
+    assert set(Finding.objects.values_list("rule", flat=True)) == {"policy-violation"}
     snapshot([*unreadable, BIG])
     assert (standing(), Policy.objects.as_of().get().state) == ((1, 1), "unknown")
     assert signed_in().get(f"/clusters/prod/policies/{Policy.objects.as_of().get().key}/").status_code == 200

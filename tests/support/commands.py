@@ -62,6 +62,7 @@ def state_of(objects, *, complete=True, refused=()):
         path = Path(folder, "cluster.json")
         path.write_text(json.dumps(objects))
         state = read_files([str(path)], complete=complete)
+        state.whole.held()
     state.locations.clear()
     for kind in map(KINDS.get, refused):
         state.coverage[kind], state.causes[kind] = Coverage.FORBIDDEN, "403 forbidden"

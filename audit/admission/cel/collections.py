@@ -22,24 +22,23 @@ def is_sorted(items: list[Any]) -> bool:
     return all(one <= other for one, other in pairwise(_comparable(items)))
 
 
-@function("list.sum()")
-def total(items: list[Any]) -> Any:
+# The compiler turns `sum`, `min` and `max` into CEL around these, because Python can return no uint, time or duration.
+@function("list.summands()")
+def summands(items: list[Any]) -> int:
     types = set(map(type, items))
     if len(types) > 1 or not types <= {int, float, timedelta}:
         raise ValueError("no such overload")
-    if isinstance(result := sum(items[1:], items[0]) if items else 0, int) and not -(2**63) <= result < 2**63:
-        raise ValueError("integer overflow")
-    return result
+    return len(items)
 
 
-@function("list.min()")
-def least(items: list[Any]) -> Any:
-    return min(_comparable(items))
+@function("list.placeOfMin()")
+def place_of_least(items: list[Any]) -> int:
+    return items.index(min(_comparable(items)))
 
 
-@function("list.max()")
-def most(items: list[Any]) -> Any:
-    return max(_comparable(items))
+@function("list.placeOfMax()")
+def place_of_most(items: list[Any]) -> int:
+    return items.index(max(_comparable(items)))
 
 
 def _places(items: list[Any], wanted: Any) -> list[int]:

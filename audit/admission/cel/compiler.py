@@ -48,7 +48,11 @@ class Program:
 def _why_refused(error: str) -> str:
     if syntax_error := re.search(r"<input>:(\d+):(\d+): (.*)", error):
         return "it does not compile: at line {}, column {}: {}".format(*syntax_error.groups())[:300]
-    return "it is nested too deeply" if "recursion" in error.lower() or "parsing" in error else error[:300]
+    return (
+        "it is nested too deeply, or uses too many variables"
+        if "recursion" in error.lower() or "parsing" in error
+        else error[:300]
+    )
 
 
 def _parsed(text: str) -> Expr:
@@ -151,9 +155,21 @@ def _as_the_server_runs_it(node: Expr) -> Expr:
         node.call.function = "mapInsert"
     elif function == "matches" and len(arguments := children(node)) == 2:
         node.CopyFrom(_filled("matchesAgain(a, b)", a=arguments[0], b=arguments[1]))
+    elif function in ("min", "max") and not node.call.args:
+        node.CopyFrom(_filled(f"a[a.placeOf{function.title()}()]", a=node.call.target))
+    elif function == "sum" and not node.call.args:
+        node.CopyFrom(_sum(node.call.target))
     elif function in RETURN_OPTIONALS:
         node.CopyFrom(_filled("optional.ofNonZeroValue(a)", a=node))
     return node
+
+
+def _sum(items: Expr) -> Expr:
+    tree = _filled("a.summands() == 0 ? 0 : a.slice(1, size(a)).map(x, x)", a=items)
+    loop = tree.call.args[2].loop
+    loop.init.CopyFrom(_filled("a[0]", a=items))
+    loop.step.CopyFrom(_filled("a + x", a=_named(loop.accu)))
+    return tree
 
 
 def _usernames(node: Expr, outcome: bool, scope: dict[str, Expr]) -> frozenset[str] | None:

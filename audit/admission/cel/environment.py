@@ -16,7 +16,7 @@ _IN_THE_LIBRARY = """
     getFullYear getMonth getDayOfYear getDayOfMonth getDate getDayOfWeek getHours getMinutes getSeconds getMilliseconds
     optional.of optional.ofNonZeroValue optional.none optional.unwrap unwrapOpt value hasValue or orValue first last
     charAt indexOf lastIndexOf lowerAscii upperAscii replace split substring trim join format strings.quote
-    sets.contains sets.equivalent sets.intersects lists.range slice flatten sort distinct reverse
+    sets.contains sets.equivalent sets.intersects lists.range slice flatten sort distinct reverse sum min max
 """
 _TYPES = {"text": "STRING", "int": "INT", "bool": "BOOL", "list": "LIST", "map": "MAP", "any": "DYN"}
 
