@@ -3,13 +3,12 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import pytest
 
 from tests.support import manifests as m
 from tests.support.commands import as_json, found, run
-from tests.support.programs import require
+from tests.support.programs import providers_of, require
 
 AWKWARD = [
     "object.metadata.name != '${a}' && object.metadata.name != \"%{b} $${c} %%{d} $%{e} $\" // é \\ \t",
@@ -88,7 +87,7 @@ def terraform(plane, tmp_path):
 
     def command(*arguments):
         if not (tmp_path / ".terraform").exists() and arguments[0] != "init":
-            command("init", f"-plugin-dir={Path(program).resolve().parents[1] / 'plugins'}")
+            command("init", f"-plugin-dir={providers_of(program)}")
         done = subprocess.run(
             [program, *arguments], cwd=tmp_path, env=os.environ | settings, capture_output=True, text=True, timeout=120
         )

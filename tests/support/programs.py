@@ -32,7 +32,13 @@ class MissingProgram(Exception):
 
 def find(name):
     folders = [os.environ.get("KUBEBUILDER_ASSETS"), str(PREFIX / "bin"), os.environ.get("PATH")]
-    return shutil.which(name, path=os.pathsep.join(filter(None, folders)))
+    path = shutil.which(name, path=os.pathsep.join(filter(None, folders)))
+    # Tests download no provider, so a Terraform that came without one is of no use.
+    return None if path and name == "terraform" and not providers_of(path).is_dir() else path
+
+
+def providers_of(terraform):
+    return Path(terraform).resolve().parents[1] / "plugins"
 
 
 def require(name):
