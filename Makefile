@@ -24,6 +24,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m benchmarks.live_scan $(ARGS)
 	$(BIN)/python -m benchmarks.policies
+	$(BIN)/python -m benchmarks.escalation
 	$(BIN)/python -m benchmarks.audit_log
 	$(BIN)/python -m benchmarks.watch_delay
 

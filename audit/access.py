@@ -56,8 +56,8 @@ class _Finder:
     def __init__(self, subject: Ref, rbac: Rbac, state: ClusterState) -> None:
         self.subject, self.rbac, self.state = subject, rbac, state
 
-    def _allowing(self, verb: str, group: str, resource: str) -> Iterator[tuple[Permission, Path]]:
-        for permission in self.rbac.permissions(self.subject, verb, group, resource):
+    def _allowing(self, verb: str, group: str, resource: str, where: str = "*") -> Iterator[tuple[Permission, Path]]:
+        for permission in self.rbac.permissions_in(self.subject, verb, group, resource, where):
             yield permission, Path.of(self.subject, permission, resource)
 
     def status(self) -> Iterator[_Right]:
@@ -72,14 +72,14 @@ class _Finder:
                     yield _Right(scope, verb, (path, second_half), claims)
 
     def _second_halves(self, verb: str, status_namespace: str) -> Iterator[tuple[_Scope, Path]]:
-        for permission, path in self._allowing(verb, DRA_GROUP, BINDING):
-            # The server asks for this one with no namespace and no name.
-            if permission.namespace == "*" and name_matches(permission.rule, ""):
+        # The server asks for this one with no namespace and no name.
+        for permission, path in self._allowing(verb, DRA_GROUP, BINDING, ""):
+            if name_matches(permission.rule, ""):
                 yield _Scope(Capability.BINDING, status_namespace), path
         for nodes, prefix in NODE_VERB_PREFIXES.items():
             if nodes == "own" and not can_be_node_bound(self.subject):
                 continue
-            for permission, path in self._allowing(prefix + verb, DRA_GROUP, DRIVER):
+            for permission, path in self._allowing(prefix + verb, DRA_GROUP, DRIVER, status_namespace):
                 if namespace := _overlap(status_namespace, permission.namespace):
                     named = permission.rule.resource_names
                     for driver in filter(is_driver_name, named) if named else ("*",):
@@ -88,9 +88,7 @@ class _Finder:
     def slices(self) -> Iterator[_Right]:
         scope, existing = _Scope(Capability.SLICES, "*"), self.state.records[kinds.SLICES]
         for verb in ("create", *WRITE_VERBS):
-            for permission, path in self._allowing(verb, DRA_GROUP, "resourceslices"):
-                if permission.namespace != "*":
-                    continue
+            for permission, path in self._allowing(verb, DRA_GROUP, "resourceslices", ""):
                 if name_matches(permission.rule, ""):
                     yield _Right(scope, verb, (path,))
                 elif verb != "create" and (names := [n for n in permission.rule.resource_names if ("", n) in existing]):

@@ -21,6 +21,7 @@ _GATED_CONTROLLERS = (
     "storage-version-migrator-controller",
 )
 
+CLUSTER_ADMIN = Ref(RBAC_GROUP, "ClusterRole", "", "cluster-admin")
 COMPLETED_AT_1_36 = frozenset(
     Ref(RBAC_GROUP, "ClusterRole", "", name)
     for name in ("system:kube-scheduler", "system:controller:resource-claim-controller")
@@ -56,3 +57,7 @@ def _built_in() -> frozenset[tuple[Ref, Ref, Ref]]:
 def is_built_in(binding: Ref, role: Ref, subject: Ref) -> bool:
     """All three must match: anyone can name a role `system:…`, or add a subject to a default binding."""
     return (binding, role, subject) in _built_in()
+
+
+def is_built_in_role(role: Ref) -> bool:
+    return any(role == built_in for _, built_in, _ in _built_in()) or any(role == one.ref for one in defaults().roles)

@@ -42,11 +42,14 @@ class Attributor:
     def clues(self, subject: Ref, grants: list[Grant]) -> list[Clue]:
         """Strongest first."""
         writes = [grant for grant in grants if grant.capability in (Capability.CLAIM_STATUS, Capability.SLICES)]
+        told = [
+            Clue(name, "recorded", "an administrator says so") for name in self._state.told_drivers.get(subject, ())
+        ]
         if not writes:
-            return []  # DRIVER_NAME on an account that writes nothing is a database driver, for all we know
+            return told  # DRIVER_NAME on an account that writes nothing is a database driver, for all we know
         users = map(self._state.get, sorted(self._state.account_users.get(subject, ())))
         workloads = [user for user in users if isinstance(user, Workload)]
-        clues = [*self._from_grants(grants), *self._from_workloads(workloads)]
+        clues = [*told, *self._from_grants(grants), *self._from_workloads(workloads)]
         # An operator that may write everything can share a release with a driver without being one.
         if any(not path.by_wildcard for grant in writes for path in grant.paths if path.direct) or any(
             workload.kubelet_plugin and not workload.csi for workload in workloads
@@ -98,7 +101,7 @@ class Attributor:
 
 def strongest(clues: list[Clue]) -> list[str]:
     """The drivers that the best kind of evidence names. A variable and a host path weigh the same."""
-    for sources in (("resource-names",), ("variable", "host-path"), ("release",)):
+    for sources in (("recorded",), ("resource-names",), ("variable", "host-path"), ("release",)):
         if drivers := {clue.driver for clue in clues if clue.source in sources}:
             return sorted(drivers)
     return []

@@ -8,6 +8,7 @@ from typing import NamedTuple, Protocol
 
 from audit.admission.session import Admission
 from audit.cpu import Placement
+from audit.escalation.chains import Chain, find_chains
 from audit.inventory import Inventory
 from audit.matrix import Matrix
 from audit.pending import Diagnosis
@@ -91,6 +92,10 @@ class Facts:
     @cached_property
     def matrix(self) -> Matrix:
         return Matrix(self.state)
+
+    @cached_property
+    def escalations(self) -> dict[Ref, list[Chain]]:
+        return find_chains(self.matrix)
 
     @cached_property
     def inventory(self) -> Inventory:

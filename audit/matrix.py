@@ -65,6 +65,7 @@ class Matrix:
     def __init__(self, state: ClusterState) -> None:
         self.state = state
         self.rbac = Rbac(state)
+        self._named = frozenset(self.rbac.subjects)
         self._attributor = Attributor(state)
         self.holders = {holder.subject: holder for holder in filter(None, map(self.holder_of, self.rbac.subjects))}
         granted = {str(g.driver) for holder in self.holders.values() for g in holder.grants if _names_driver(g)}
@@ -76,6 +77,9 @@ class Matrix:
         two_part = (Capability.DEVICE_STATUS, Capability.BINDING)
         grants = (grant for holder in self.holders.values() for grant in holder.holding(*two_part))
         return {(path.through_group, path.binding) for grant in grants for path in grant.paths}
+
+    def find(self, subject: Ref) -> Holder | None:
+        return self.holders.get(subject) if subject in self._named else self.holder_of(subject)
 
     def holder_of(self, subject: Ref) -> Holder | None:
         """For any subject: one that no binding names still holds what its groups hold."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 from typing import NamedTuple
 
 from audit.defaults import COMPLETED_AT_1_36, RULE_FROM_1_36, defaults, is_built_in
@@ -63,7 +64,7 @@ class Permission(NamedTuple):
 class Rbac:
     def __init__(self, state: ClusterState) -> None:
         roles = {role.ref: role for role in state.all(Role, kinds.CLUSTER_ROLES, kinds.ROLES)}
-        bindings = {b.ref: b for b in state.all(Binding, kinds.CLUSTER_ROLE_BINDINGS, kinds.ROLE_BINDINGS)}
+        bindings = {b.ref: b for b in state.all(Binding, *kinds.BINDINGS)}
         in_play = list(bindings.values())
         self.missing_roles = {binding.role for binding in bindings.values()} - roles.keys()
         assumed: set[Ref] = set()
@@ -79,10 +80,45 @@ class Rbac:
         for binding in bindings.values():
             if binding.role in roles:
                 self._bindings[binding.role].append(binding)
-        aggregator = _Aggregator(roles, assumed)
-        self._rules = {ref: _with_1_36(ref, aggregator.rules_of(roles[ref])) for ref in self._bindings}
+        self.roles, self._aggregator = roles, _Aggregator(roles, assumed)
+        self._all_rules: dict[Ref, list[RoleRule]] = {}
+        self._rules = {ref: self.rules_of(ref) for ref in self._bindings}
+        self._placed: dict[tuple[str, str, str], dict[str, dict[Ref, list[Permission]]]] = {}
         self._creators: dict[tuple[str, frozenset[str]], dict[Ref, list[Permission]]] = {}
         self._holders: dict[tuple[str, str, str], dict[Ref, list[Permission]]] = {}
+
+    def rules_of(self, role: Ref) -> list[RoleRule]:
+        """Bound or not."""
+        if role not in self._all_rules:
+            record = self.roles.get(role)
+            self._all_rules[role] = _with_1_36(role, self._aggregator.rules_of(record)) if record else []
+        return self._all_rules[role]
+
+    def lends(self, role: Ref) -> bool:
+        """Whether an aggregated role takes its rules."""
+        return role.kind == "ClusterRole" and any(_selects(other, self.roles[role]) for other in self.roles.values())
+
+    @cached_property
+    def bindings(self) -> list[Binding]:
+        """Those whose role exists, in an order that does not depend on the source's."""
+        return sorted((binding for some in self._bindings.values() for binding in some), key=lambda one: one.ref)
+
+    def bound_to(self, role: Ref) -> set[Ref]:
+        return {subject for binding in self._bindings.get(role, ()) for subject in binding.subjects}
+
+    def is_bound(self, subject: Ref) -> bool:
+        return subject in self._by_subject
+
+    def bindings_of(self, subject: Ref) -> list[Binding]:
+        return [binding for one in (subject, *implicit_groups(subject)) for binding in self._by_subject.get(one, ())]
+
+    @cached_property
+    def _by_subject(self) -> dict[Ref, list[Binding]]:
+        found = defaultdict(list)
+        for binding in self.bindings:
+            for subject in binding.subjects:
+                found[subject].append(binding)
+        return found
 
     def all_permissions(self, *resources: str) -> Iterator[Permission]:
         """Every bound rule that lists one of `resources` to the letter, whatever it gives."""
@@ -96,6 +132,17 @@ class Rbac:
         if (holders := self._holders.get((verb, group, resource))) is None:
             holders = self._holders[verb, group, resource] = self._find_holders(verb, group, resource)
         return _held_by(subject, holders)
+
+    def permissions_in(self, subject: Ref, verb: str, group: str, resource: str, namespace: str) -> list[Permission]:
+        """Those that hold in one namespace. `*` asks for any, and the empty name for a cluster-scoped object."""
+        if namespace == "*":
+            return self.permissions(subject, verb, group, resource)
+        if (placed := self._placed.get((verb, group, resource))) is None:
+            placed = self._placed[verb, group, resource] = defaultdict(lambda: defaultdict(list))
+            for holder, permissions in self._find_holders(verb, group, resource).items():
+                for permission in permissions:
+                    placed[permission.namespace][holder].append(permission)
+        return [found for place in (namespace, "*") for found in _held_by(subject, placed.get(place, {}))]
 
     def creating(self, subject: Ref, group: str, resource: str, where: frozenset[str]) -> list[Permission]:
         """What allows `create` in one of these namespaces. A group bound in thousands of others is sifted once."""
@@ -114,8 +161,8 @@ class Rbac:
                     yield permission, resource
 
     def is_cluster_admin(self, subject: Ref) -> bool:
-        everything = self.permissions(subject, "*", "*", "*")
-        return subject == MASTERS or any(p.namespace == "*" and not p.rule.resource_names for p in everything)
+        everything = self.permissions_in(subject, "*", "*", "*", "")
+        return subject == MASTERS or any(not permission.rule.resource_names for permission in everything)
 
     def is_scheduler(self, subject: Ref) -> bool:
         # Owning everything in one namespace includes pods/binding there, and makes nobody a scheduler.

@@ -13,6 +13,8 @@ from audit.facts import Extra
 from audit.grants import Capability
 from audit.matrix import Standing
 from audit.models import OF_OUTER_HOLDER, Grant, Holder
+from audit.models.grants import subject_columns
+from audit.record_advice import write_escalations
 from audit.record_cpus import write_cpus
 from audit.record_devices import fill_in_timeline, write_devices
 from audit.record_findings import Outcome, joined, write_findings
@@ -64,6 +66,7 @@ def publish(
         object_counts={name: len(state.records[kind]) for name, kind in kinds.KINDS.items()},
         skipped_rules=audit.skipped_as_json,
         drivers=sorted(drivers),
+        followed_chains=write_escalations(cluster, audit),
         versions_written=written,
         findings_opened=len(outcome.opened),
         findings_resolved=len(outcome.resolved),
@@ -71,10 +74,6 @@ def publish(
     cluster.uid, cluster.server, cluster.last_failure = state.uid or cluster.uid, state.address or cluster.server, None
     cluster.save(update_fields=["last_scan", "last_failure", "uid", "server"])
     return cluster.last_scan, outcome
-
-
-def _subject_columns(subject: Ref) -> Columns:
-    return {"subject_kind": subject.kind, "subject_namespace": subject.namespace, "subject_name": subject.name}
 
 
 def _write_grants(cluster: Cluster, audit: Audit) -> int:
@@ -88,7 +87,7 @@ def _write_grants(cluster: Cluster, audit: Audit) -> int:
         if old := earlier.get(grant.key):
             verbs.update(old.verbs)
             via = joined(old.via, via)
-        return _subject_columns(grant.subject) | {
+        return subject_columns(grant.subject) | {
             "subject_key": grant.subject.key,
             "capability": grant.capability.value,
             "driver": grant.driver or "",
@@ -115,7 +114,7 @@ def _write_holders(cluster: Cluster, audit: Audit) -> int:
 
     def seen() -> Iterator[tuple[str, Columns]]:
         for holder in audit.facts.matrix.holders.values():
-            columns: Columns = holder.as_json() | _subject_columns(holder.subject) | {"breadth": _breadth(holder)}
+            columns: Columns = holder.as_json() | subject_columns(holder.subject) | {"breadth": _breadth(holder)}
             del columns["subject"]
             if old := earlier.get(holder.subject.key):
                 for name in ("drivers", "driver_evidence", "workloads"):

@@ -7,7 +7,7 @@ from typing import Any
 from django.db import transaction
 from django.db.models import Q, QuerySet
 
-from audit.models import Finding, Grant, Guard, Holder, Policy, PolicyViolation, Revision
+from audit.models import Escalation, Finding, Fix, Grant, Guard, Holder, Policy, PolicyViolation, Readiness, Revision
 from claims import kinds
 from claims.events import forget_sightings, lock_timeline
 from claims.history import batches
@@ -47,12 +47,13 @@ def prune(cluster: Cluster, ordinary_before: datetime, audit_before: datetime) -
     versions = ObjectVersion.objects.filter(cluster=cluster)
     ordinary = versions.filter(kind__in=_ORDINARY_KINDS, valid_to__lt=ordinary_before)
     delete("versions", ordinary, "key", keys | {ref.key for ref in of_admin_access})
-    for derived in (Device, Guard, Policy, PolicyViolation):
+    for derived in (Device, Fix, Guard, Policy, PolicyViolation, Readiness):
         delete("versions", derived.objects.filter(cluster=cluster, valid_to__lt=ordinary_before))
     for model, key in (
         (ObjectVersion, "key"),
         (Grant, "subject_key"),
         (Holder, "key"),
+        (Escalation, "key"),
         (CpuPool, "key"),
         (SharedCpuPod, "key"),
     ):

@@ -1,18 +1,26 @@
-"""An audit, with what its waivers and its baseline accept."""
+"""An audit, with what its waivers and its baseline accept, and what an overlay changed."""
 
 from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
 from audit.baseline import Baseline
+from audit.difference import FindingChanges
 from audit.engine import Audit
 from audit.findings import Finding, Severity
 from audit.waivers import Case, Ruling, Terms, WaiverStatus, rule_on
 
 
 class Review:
-    def __init__(self, audit: Audit, now: datetime, waivers: Sequence[Terms] = (), baseline: Baseline | None = None):
-        self.audit, self._baseline = audit, baseline
+    def __init__(
+        self,
+        audit: Audit,
+        now: datetime,
+        waivers: Sequence[Terms] = (),
+        baseline: Baseline | None = None,
+        overlay: FindingChanges | None = None,
+    ):
+        self.audit, self._baseline, self.overlay = audit, baseline, overlay
         cases = (Case(f.fingerprint, f.rule.id, f.object, f.workload, f.severity, f.evidence) for f in audit.findings)
         self.rulings = rule_on(waivers, cases, now) if waivers else {}
         longest_last = sorted(self.rulings, key=lambda terms: terms.expires_at)
@@ -31,6 +39,7 @@ class Review:
         shown = finding.as_json()
         waiver = self._waived.get(shown["fingerprint"])
         shown |= {"status": "waived" if waiver else "open", "waiver": waiver and waiver_summary(waiver)}
+        shown |= {"overlay": self.overlay.marks.get(shown["fingerprint"])} if self.overlay else {}
         return shown | ({"new": not self._baseline.knows(finding)} if self._baseline else {})
 
     @property

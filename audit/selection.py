@@ -1,10 +1,12 @@
 """The part of the matrix that `--driver` and `--subject` ask for."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from audit.difference import GrantChanges
+from audit.escalation.chains import Chain, find_chains
 from audit.grants import Grant
 from audit.matrix import Holder, Matrix
-from claims.refs import Ref
+from claims.refs import Ref, account_ref
 from claims.state import ClusterState
 
 
@@ -15,11 +17,17 @@ class Selection:
     holders: list[Holder]
     driver: str | None
     subject: str | None
-    subject_is_bound: bool = True
+    subject_is_bound: bool
+    chains: list[Chain] | None  # None unless indirect access is asked for
+    overlay: GrantChanges | None
 
     def grants_of(self, holder: Holder) -> list[Grant]:
-        """A grant for every driver is one for the chosen driver too."""
-        return [grant for grant in holder.grants if not self.driver or grant.driver in (self.driver, "*")]
+        return [grant for grant in holder.grants if _reaches(grant, self.driver)]
+
+
+def _reaches(grant: Grant, driver: str | None) -> bool:
+    """A grant for every driver is one for the chosen driver too."""
+    return not driver or grant.driver in (driver, "*")
 
 
 def parse_subject(text: str) -> tuple[str, str] | None:
@@ -34,11 +42,22 @@ def _is_called(subject: Ref, text: str) -> bool:
     return subject.name == text or (subject.namespace, subject.name) == parse_subject(text)
 
 
-def select(matrix: Matrix, driver: str | None = None, subject: str | None = None) -> Selection:
-    if not subject:
-        return Selection(matrix.state, matrix.drivers, list(matrix.holders.values()), driver, subject)
-    named = [bound for bound in matrix.rbac.subjects if _is_called(bound, subject)]
-    account = parse_subject(subject)
-    meant = named or ([Ref("", "ServiceAccount", *account)] if account else [])
-    holders = list(filter(None, map(matrix.holder_of, meant)))
-    return Selection(matrix.state, matrix.drivers, holders, driver, subject, bool(named))
+def select(
+    matrix: Matrix,
+    driver: str | None = None,
+    subject: str | None = None,
+    overlay: GrantChanges | None = None,
+    *,
+    indirect: bool = False,
+) -> Selection:
+    def is_meant(ref: Ref) -> bool:
+        return not subject or _is_called(ref, subject)
+
+    holders, named = list(matrix.holders.values()), list(filter(is_meant, matrix.rbac.subjects))
+    if subject:
+        account = parse_subject(subject)
+        holders = list(filter(None, map(matrix.holder_of, named or ([account_ref(*account)] if account else []))))
+    chains = [one for ref, some in find_chains(matrix).items() if is_meant(ref) for one in some] if indirect else None
+    if overlay:
+        overlay = replace(overlay, removed=[g for g in overlay.removed if is_meant(g.subject) and _reaches(g, driver)])
+    return Selection(matrix.state, matrix.drivers, holders, driver, subject, bool(named), chains, overlay)

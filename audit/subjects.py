@@ -30,6 +30,11 @@ def implicit_groups(subject: Ref) -> tuple[Ref, ...]:
     return () if subject in (AUTHENTICATED, UNAUTHENTICATED) else (AUTHENTICATED,)
 
 
+def home_of(subject: Ref) -> str:
+    """The namespace of an account, or of the group of a namespace's accounts."""
+    return subject.name.removeprefix(f"{ALL_ACCOUNTS.name}:") if _is_namespace_group(subject) else subject.namespace
+
+
 def is_broad(subject: Ref) -> bool:
     return subject in _BROAD or _is_namespace_group(subject)
 

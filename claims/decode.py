@@ -116,8 +116,9 @@ def _role(item: wire.Role, common: Fields) -> Fields:
         "rules": tuple(
             objects.PolicyRule(rule.verbs, rule.api_groups, rule.resources, rule.resource_names)
             for rule in item.rules or ()
-            if rule.resources  # rules for URLs give nothing on resources
+            if rule.resources
         ),
+        "url_rules": tuple(objects.UrlRule(rule.verbs, rule.urls) for rule in item.rules or () if rule.urls),
         "labels": item.metadata.labels,
         "aggregates": tuple(_requirements(selector) for selector in selectors),
     }

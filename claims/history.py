@@ -14,7 +14,7 @@ from claims.models import Cluster, ObjectVersion, Versioned
 from claims.objects import Pod, Record
 from claims.parameters import collect_for_policies
 from claims.refs import Ref, digest
-from claims.state import ClusterState
+from claims.state import ClusterState, Coverage
 
 BATCH = 500
 
@@ -111,6 +111,22 @@ def write_objects(cluster: Cluster, state: ClusterState, account_matters: Callab
 def stored_records(cluster: Cluster, kind: kinds.Kind) -> list[Record]:
     bodies = ObjectVersion.objects.as_of().filter(cluster=cluster, kind=kind.name).values_list("body", flat=True)
     return [msgspec.convert(body, READERS[kind].record) for body in bodies.iterator()]
+
+
+def stored_state(cluster: Cluster, of_kinds: Iterable[kinds.Kind]) -> ClusterState:
+    """All that scans and imports have left of these kinds. What the last one missed is partial, if any is stored."""
+    scan = cluster.last_scan
+    assert scan
+    state = ClusterState(scan.taken_at, scan.server_info, dict.fromkeys(kinds.KINDS.values(), Coverage.ABSENT))
+    state.predates = {kind for name, kind in kinds.KINDS.items() if name not in scan.coverage}
+    for kind in of_kinds:
+        state.add(kind, stored_records(cluster, kind))
+        seen = scan.coverage_of(kind)
+        state.coverage[kind] = Coverage.PARTIAL if state.records[kind] and not seen.complete else seen
+    if any(state.records[kind] for kind in kinds.RBAC):
+        state.coverage |= {kind: Coverage.PARTIAL for kind in kinds.RBAC if state.coverage[kind] is Coverage.ABSENT}
+    state.from_manifests = ("", "cluster-admin") not in state.records[kinds.CLUSTER_ROLES]
+    return state
 
 
 def carry_policies(cluster: Cluster, state: ClusterState) -> None:

@@ -44,6 +44,11 @@ class PolicyRule(Part, frozen=True):
     resource_names: tuple[str, ...] = ()
 
 
+class UrlRule(Part, frozen=True):
+    verbs: tuple[str, ...] = ()
+    urls: tuple[str, ...] = ()
+
+
 class Requirement(Part, frozen=True):
     key: str
     operator: str
@@ -64,6 +69,7 @@ class Requirement(Part, frozen=True):
 
 class Role(Record, frozen=True, kw_only=True):
     rules: tuple[PolicyRule, ...] = ()
+    url_rules: tuple[UrlRule, ...] = ()  # they give nothing on resources; a corrected role must keep them
     labels: dict[str, str] = {}
     # Label selectors: a ClusterRole that meets every requirement of one of them lends its rules.
     aggregates: tuple[tuple[Requirement, ...], ...] = ()

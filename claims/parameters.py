@@ -1,7 +1,6 @@
 """Collects what a source's policies refer to: the resources that are served, and each binding's parameters."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
 
 import msgspec
 
@@ -10,7 +9,7 @@ from claims.objects import Policy
 from claims.policies import ParamKind, ParamRef
 from claims.refs import digest
 from claims.state import ClusterState
-from claims.whole import NEVER_READ, Parameter, Parameters, Unlisted, WholeObjects
+from claims.whole import NEVER_READ, Parameter, Parameters, Unlisted, WholeObjects, identity
 
 MOST_PARAMETERS = 10_000
 
@@ -76,18 +75,10 @@ def _find(kind: ParamKind, ref: ParamRef, source: WholeObjects, *, complete: boo
     return Parameters(tuple(found), namespaced=any(one.namespace for one in found) or bool(resource.namespaced))
 
 
-class _Meta(msgspec.Struct):
-    namespace: Any = None
-
-
-class _Placed(msgspec.Struct):
-    metadata: _Meta
-
-
 def _holds_any_in(source: WholeObjects, resource: Resource, namespace: str) -> bool:
     """Part of a cluster speaks only for a namespace that it has such objects in."""
     items = (item for page in source.pages(resource) for item in page)
-    return any(msgspec.json.decode(item, type=_Placed).metadata.namespace == namespace for item in items)
+    return any(identity(item)[0] == namespace for item in items)
 
 
 def _selected(body: dict[str, dict[str, object]], kind: ParamKind, ref: ParamRef) -> Parameter | None:

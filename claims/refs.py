@@ -61,9 +61,13 @@ def namespace_ref(name: str) -> Ref:
     return Ref("", "Namespace", "", name)
 
 
+def account_ref(namespace: str, name: str) -> Ref:
+    return Ref("", "ServiceAccount", namespace, name)
+
+
 def subject_named(username: str) -> Ref:
     account = _ACCOUNT_USER.fullmatch(username)
-    return Ref("", "ServiceAccount", account[1], account[2]) if account else Ref("", "User", "", username)
+    return account_ref(account[1], account[2]) if account else Ref("", "User", "", username)
 
 
 def digest(*parts: object) -> str:

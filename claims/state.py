@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 from functools import cached_property
@@ -71,12 +71,24 @@ class ClusterState:
     from_manifests: bool = False  # then Kubernetes' own roles are assumed to exist
     predates: set[Kind] = field(default_factory=set)  # kinds that the release which wrote a dump did not read
     passed_over: list[str] = field(default_factory=list)  # what files hold that could not be checked, and why
+    told_drivers: dict[Ref, list[str]] = field(default_factory=dict)  # an admin's word on which driver an account is
     # The rest is for admission policies.
     catalogue: Catalogue = field(default_factory=Catalogue)
     parameters: dict[str, Parameters] = field(default_factory=dict)  # by binding
     whole: WholeObjects | None = None  # a dump has none
     whole_is_complete: bool = False
     carried: set[Ref] = field(default_factory=set)  # from the last scan, into a partial import
+
+    def with_records(self, records: Iterable[objects.Record]) -> "ClusterState":
+        """A copy, in which each takes the place of its namesake."""
+        copy = replace(self, records=defaultdict(dict, self.records))
+        by_kind = defaultdict(list)
+        for record in records:
+            by_kind[kinds.KINDS[record.kind]].append(record)
+        for kind, some in by_kind.items():
+            copy.records[kind] = dict(copy.records[kind])
+            copy.add(kind, some)
+        return copy
 
     def add(self, kind: Kind, records: Iterable[objects.Record]) -> None:
         self.records[kind].update(((record.namespace, record.name), record) for record in records)

@@ -56,6 +56,21 @@ class WholeObjects(Protocol):
     def location(self, ref: Ref) -> Location | None: ...
 
 
+class _Meta(msgspec.Struct):
+    name: Any = None
+    namespace: Any = None
+
+
+class _Named(msgspec.Struct):
+    metadata: _Meta
+
+
+def identity(item: Any) -> tuple[str, str]:
+    """The namespace and name of an object from a page."""
+    meta = msgspec.json.decode(item, type=_Named).metadata
+    return str(meta.namespace or ""), str(meta.name)
+
+
 class Parameter(msgspec.Struct, frozen=True, omit_defaults=True):
     name: str
     namespace: str = ""

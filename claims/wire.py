@@ -83,6 +83,7 @@ class PolicyRule(Wire, frozen=True):
     api_groups: tuple[str, ...] = ()
     resources: tuple[str, ...] = ()
     resource_names: tuple[str, ...] = ()
+    urls: tuple[str, ...] | msgspec.UnsetType = field(default=msgspec.UNSET, name="nonResourceURLs")
 
 
 class Requirement(Wire, frozen=True):

@@ -1,6 +1,7 @@
 """Imports audit logs into a cluster's timeline, a batch at a time."""
 
 from collections.abc import Sequence
+from datetime import datetime
 from itertools import islice
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from claims.sources.progress import SILENT, Progress
 from claims.sources.text_files import display_name, files_under
 from portal.registry import cluster_for_import
 from portal.reports.webhooks import announce
-from portal.snapshots import between_scans
+from portal.snapshots import between_scans, renew_advice
 
 _SIGHTINGS_AT_ONCE = 2000
 
@@ -42,13 +43,19 @@ def import_logs(
         where = f"; the first unreadable entry is at {reader.broken_at[0]}" if reader.broken else ""
         raise InputError(f"no audit event in {', '.join(map(display_name, paths))}{where}")
     cluster = cluster or cluster_for_import(slug, demo=demo)
-    with between_scans(cluster), transaction.atomic():
+    with between_scans(cluster) as lease:
+        _conclude(cluster, reader.since, reader.until)
+        renew_advice(cluster, lease)
+    return reader, new_events
+
+
+def _conclude(cluster: Cluster, since: datetime, until: datetime) -> None:
+    with transaction.atomic():
         watch = lock_timeline(cluster)
-        watch.log_since = min(reader.since, watch.log_since or reader.since)
-        watch.log_until = max(reader.until, watch.log_until or reader.until)
+        watch.log_since = min(since, watch.log_since or since)
+        watch.log_until = max(until, watch.log_until or until)
         watch.save()
         cluster.refresh_from_db()
         outcome = rejudge_history(cluster)
         announce(cluster, outcome.opened + outcome.widened)
         record_sightings(cluster, list(missed_by_scans(cluster)))
-    return reader, new_events

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -17,7 +18,7 @@ from portal.leases import LeaseBusy, holding, is_held
 from portal.models import Delivery
 from portal.pruning import PRUNE_EVERY, prune_cluster
 from portal.reports import deliveries, schedules
-from portal.snapshots import lease_name, take_snapshot
+from portal.snapshots import lease_name, renew_advice, take_snapshot
 
 logger = logging.getLogger(__name__)
 
@@ -37,6 +38,10 @@ def tick(dispatch: Callable[[str, int], object]) -> None:
         for row_id in list(due.values_list("pk", flat=True)):
             if not is_held(lease_of(row_id)) and due.filter(pk=row_id).update(dispatched_at=now):
                 dispatch(job, row_id)
+    unadvised = Cluster.objects.filter(advice_asked_at__isnull=False, last_scan__isnull=False)
+    for cluster_id in unadvised.values_list("pk", flat=True):
+        if not is_held(lease_name(cluster_id)):
+            dispatch("advise", cluster_id)
     # If this one is lost, tomorrow's does its work.
     unpruned = Cluster.objects.filter(demo=False, last_pruned_at__lte=now - PRUNE_EVERY)
     for cluster_id in list(unpruned.values_list("pk", flat=True)):
@@ -47,6 +52,12 @@ def tick(dispatch: Callable[[str, int], object]) -> None:
 def prune(cluster_id: int) -> None:
     if cluster := Cluster.objects.filter(pk=cluster_id).first():
         prune_cluster(cluster)
+
+
+def advise(cluster_id: int) -> None:
+    with suppress(LeaseBusy), holding(lease_name(cluster_id)) as lease:
+        if cluster := Cluster.objects.filter(pk=cluster_id, advice_asked_at__isnull=False).first():
+            renew_advice(cluster, lease)
 
 
 def scan_if_due(cluster_id: int) -> None:
@@ -63,7 +74,12 @@ def scan_if_due(cluster_id: int) -> None:
         pass  # the scan that holds it does the work
 
 
-JOBS: dict[str, Callable[[int], None]] = {"scan": scan_if_due, "deliver": deliveries.deliver_if_due, "prune": prune}
+JOBS: dict[str, Callable[[int], None]] = {
+    "scan": scan_if_due,
+    "deliver": deliveries.deliver_if_due,
+    "prune": prune,
+    "advise": advise,
+}
 
 
 def request_scan(cluster: Cluster) -> None:

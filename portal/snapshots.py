@@ -10,6 +10,7 @@ from django.utils import timezone
 from audit.admission.session import Admission
 from audit.engine import Audit, run_audit
 from audit.record import publish
+from audit.record_advice import advice_from_scan, advice_from_stored, told_drivers, write_advice
 from audit.record_metrics import MetricUpdate
 from audit.stored_history import stored_history
 from claims import kinds
@@ -55,6 +56,7 @@ def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) ->
             state = read_cluster(api, progress, admission.begin)
             # Another cluster's credentials must not go to this one's metric sources.
             check_succession(cluster, state)
+            state.told_drivers = told_drivers(cluster)
             metrics = read_sources(cluster, api.credentials, state.taken_at)
             audit = run_audit(
                 state, Lister(api), stored_history(cluster), metrics=metrics.compare_with(state), admission=admission
@@ -91,6 +93,7 @@ def import_state(
         if cluster.last_scan and state.from_manifests and not state.complete(*kinds.KINDS.values()):
             state.server = cluster.last_scan.server_info  # a few manifests say nothing of the version
             carry_policies(cluster, state)
+        state.told_drivers = told_drivers(cluster)
         metrics = metrics or MetricUpdate(cluster)
         audit = run_audit(state, history=stored_history(cluster), metrics=metrics.compare_with(state))
         return _publish(cluster, audit, metrics, lease, Scan.Source.IMPORT, clock)
@@ -99,16 +102,27 @@ def import_state(
 def _publish(
     cluster: Cluster, audit: Audit, metrics: MetricUpdate, lease: Held, source: Scan.Source, clock: float
 ) -> Scan:
-    audit.facts.matrix  # noqa: B018 - computed before the transaction, which holds SQLite's only write lock
+    advice = advice_from_scan(cluster, audit)  # before the transaction, which holds SQLite's only write lock
     with transaction.atomic():
         lease.confirm()
         cluster.refresh_from_db()
         check_succession(cluster, audit.state)
         scan, outcome = publish(cluster, audit, metrics, source, time.monotonic() - clock)
+        write_advice(cluster, advice or advice_from_stored(cluster, audit.state.locations), scan.taken_at)
         announce(cluster, outcome.opened + outcome.widened)
     if changed_much(scan):
         renew_statistics()
     return scan
+
+
+def renew_advice(cluster: Cluster, lease: Held) -> None:
+    """After a recorded driver, an imported log or an upgrade. An imported cluster may never have another scan."""
+    cluster.refresh_from_db()
+    if cluster.last_scan:
+        advice = advice_from_stored(cluster)
+        with transaction.atomic():
+            lease.confirm()
+            write_advice(cluster, advice, cluster.last_scan.taken_at)
 
 
 @transaction.atomic

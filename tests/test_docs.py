@@ -22,7 +22,8 @@ def test_every_link_leads_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.+)", target.read_text(), re.MULTILINE)
             assert anchor in [
-                heading.lower().replace(" ", "-").replace("'", "").replace(",", "") for heading in headings
+                heading.lower().replace(" ", "-").replace("'", "").replace(",", "").replace(".", "")
+                for heading in headings
             ], anchor
 
 

@@ -13,20 +13,12 @@ from audit.admission.evaluator import MOST_PROCESSES, EvaluatorFailed
 from audit.admission.protocol import Batch, Outcome, Reply
 from claims.catalogue import Resource
 from claims.kinds import KINDS, Kind
+from claims.layers import Layers
 from claims.refs import Ref
 from claims.state import Coverage
-from claims.whole import Unlisted, WholeObjects
+from claims.whole import Unlisted, WholeObjects, identity
 
 NULL = msgspec.Raw(b"null")
-
-
-class _Meta(msgspec.Struct):
-    name: Any = None
-    namespace: Any = None
-
-
-class _Named(msgspec.Struct):
-    metadata: _Meta
 
 
 class Missed(NamedTuple):
@@ -34,15 +26,15 @@ class Missed(NamedTuple):
     coverage: Coverage
 
 
-def _identity(item: Any) -> tuple[str, str]:
-    meta = msgspec.json.decode(item, type=_Named).metadata
-    return str(meta.namespace or ""), str(meta.name)
-
-
 class Survey:
     def __init__(self, court: Court, source: WholeObjects, *, to_store: bool, old: WholeObjects | None = None) -> None:
         self.court, self._source, self._to_store, self._old = court, source, to_store, old
-        self.plan = self._plan()
+        layers = (source.below, source.above) if isinstance(source, Layers) else (source,)
+        self._plans = {layer: self._plan(layer) for layer in layers}
+        self.plan: dict[Resource, list[int]] = defaultdict(list)
+        for plan in self._plans.values():
+            for resource, trials in plan.items():
+                self.plan[resource] += trials
         self.outcomes: dict[Resource, dict[Ref, tuple[Outcome, ...]]] = defaultdict(dict)
         self.missed: dict[Resource, Missed] = {}
         self._waiting: list[tuple[Resource, Future[Reply]]] = []
@@ -50,10 +42,12 @@ class Survey:
         self._passed_by: set[Resource] = set()
         self._old_items: dict[Resource, dict[tuple[str, str], msgspec.Raw]] = {}
 
-    def _plan(self) -> dict[Resource, list[int]]:
+    def _plan(self, layer: WholeObjects) -> dict[Resource, list[int]]:
         """For each resource to read, the trials to put it to. A cluster is read in the version that a policy names."""
-        plan, court, live = defaultdict(list), self.court, self._source.live
-        resources = [resource for resource in court.catalogue if resource.listable] if live else self._source.held()
+        plan, court, live = defaultdict(list), self.court, layer.live
+        resources = [resource for resource in court.catalogue if resource.listable] if live else layer.held()
+        if live and isinstance(source := self._source, Layers):
+            resources = [resource for resource in resources if not source.is_new(resource)]
         for number, trial in enumerate(court.trials):
             planned = set()
             for resource in resources:
@@ -71,16 +65,16 @@ class Survey:
         resource = self.court.catalogue.find(f"{kind.group}/{version}", kind.name)
         if resource and resource in self.plan:
             self._passed_by.add(resource)
-            self._submit(resource, items)
+            self._submit(self._source, resource, items)
 
-    def _submit(self, resource: Resource, items: list[Any]) -> None:
+    def _submit(self, layer: WholeObjects, resource: Resource, items: list[Any]) -> None:
         """A page is judged while the next is fetched, and only a few wait."""
         if not items:
             return
-        batch = Batch(resource, self.plan[resource], list(map(msgspec.Raw, items)), to_store=self._to_store)
-        batch.from_files, batch.schema = not self._source.live, self._source.schema(resource)
+        batch = Batch(resource, self._plans[layer][resource], list(map(msgspec.Raw, items)), to_store=self._to_store)
+        batch.from_files, batch.schema = not layer.live, self._source.schema(resource)
         if olds := self._olds(resource):
-            batch.olds = [olds.get(_identity(item), NULL) for item in items]
+            batch.olds = [olds.get(identity(item), NULL) for item in items]
         with self._lock:
             while len(self._waiting) > MOST_PROCESSES:
                 self._record(*self._waiting.pop(0))
@@ -99,10 +93,13 @@ class Survey:
                 found[ref] = its if self._source.live else (*found.get(ref, ()), *its)
 
     def finish(self) -> None:
-        for resource in (resource for resource in self.plan if resource not in self._passed_by):
+        source = self._source
+        for layer, resource in ((layer, one) for layer, plan in self._plans.items() for one in plan):
+            if resource in self._passed_by:
+                continue
             try:
-                for items in self._source.pages(resource):
-                    self._submit(resource, items)
+                for items in source.pages_of(layer, resource) if isinstance(source, Layers) else layer.pages(resource):
+                    self._submit(layer, resource, items)
             except Unlisted as error:
                 self.missed[resource] = Missed(str(error), Coverage.FORBIDDEN if error.forbidden else Coverage.FAILED)
         while self._waiting:
@@ -119,7 +116,7 @@ class Survey:
     def _olds(self, resource: Resource) -> dict[tuple[str, str], msgspec.Raw]:
         if self._old and resource not in self._old_items:
             pages = self._old.pages(resource)
-            self._old_items[resource] = {_identity(one): msgspec.Raw(one) for page in pages for one in page}
+            self._old_items[resource] = {identity(one): msgspec.Raw(one) for page in pages for one in page}
         return self._old_items.get(resource, {})
 
     def __iter__(self) -> Iterator[tuple[Ref, Outcome]]:

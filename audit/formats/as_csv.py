@@ -6,7 +6,9 @@ from datetime import datetime
 
 from defusedcsv import csv
 
+from audit.difference import Change
 from audit.formats.export import Export, rule_of, title_of
+from audit.grants import Grant
 from audit.selection import Selection
 from audit.wording import printable
 from claims.refs import Ref
@@ -29,19 +31,29 @@ def _line(cells: Iterable[object]) -> str:
 
 
 def matrix_csv(selection: Selection) -> str:
-    state, lines = selection.state, [f"{_MATRIX_HEADER}\n"]
+    """An overlay adds a column."""
+    state, overlay = selection.state, selection.overlay
+
+    def row(subject: Ref, standing: str, about: Iterable[object], change: str | None = None) -> str:
+        source = (state.server.enforcement, " ".join(state.causes_by_name), *([change] if overlay else []))
+        return _line([subject.kind, subject.namespace, subject.name, standing, *about, *source])
+
+    lines = [f"{_MATRIX_HEADER}{',overlay' * bool(overlay)}\n"]
     for holder in selection.holders:
-        subject = holder.subject
         for grant in selection.grants_of(holder):
-            via = "; ".join(dict.fromkeys(f"{path.binding} -> {path.role}" for path in grant.paths))
-            cells = [
-                *(subject.kind, subject.namespace, subject.name, holder.standing),
-                *(grant.capability, grant.driver, grant.namespace, grant.nodes),
-                *(" ".join(grant.verbs), " ".join(grant.names or ()), via),
-                *(state.server.enforcement, " ".join(state.causes_by_name)),
-            ]
-            lines.append(_line(cells))
+            lines.append(
+                row(holder.subject, holder.standing, _cells(grant), overlay.marks.get(grant.key) if overlay else None)
+            )
+    lines += (row(grant.subject, "", _cells(grant), Change.REMOVED) for grant in (overlay.removed if overlay else ()))
+    for chain in selection.chains or ():
+        lines.append(row(chain.subject, "indirect", [chain.capability, *[None] * 5, "; ".join(map(str, chain.steps))]))
     return "".join(lines)
+
+
+def _cells(grant: Grant) -> list[object]:
+    via = "; ".join(dict.fromkeys(f"{path.binding} -> {path.role}" for path in grant.paths))
+    scope = [grant.capability, grant.driver, grant.namespace, grant.nodes]
+    return [*scope, " ".join(grant.verbs), " ".join(grant.names or ()), via]
 
 
 def findings_csv(export: Export) -> Iterator[str]:

@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from audit.formats.policy_files import Bundle, comment, manifest_of
+from audit.formats.as_yaml import comment
+from audit.formats.policy_files import Bundle, manifest_of
 from claims.objects import AdmissionRecord, Policy
 from claims.refs import digest
 from claims.sources.terraform import FREE_KEYS, MANIFEST, TYPED_POLICY

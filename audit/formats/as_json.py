@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from audit.grants import Grant
 from audit.review import Review
 from audit.selection import Selection
 from audit.wording import blind_spot
@@ -48,14 +49,20 @@ def scan_document(review: Review) -> dict[str, Any]:
         "waivers": review.waivers_json,
         "skipped_rules": audit.skipped_as_json,
         "undecided": [{"rule": rule, "object": ref.as_json()} for rule, ref in sorted(audit.undecided.values())],
-    }
+    } | ({"removed_findings": [finding.as_json() for finding in review.overlay.removed]} if review.overlay else {})
 
 
 def matrix_document(selection: Selection) -> dict[str, Any]:
+    overlay = selection.overlay
+
+    def marked(grant: Grant) -> dict[str, Any]:
+        return grant.as_json() | ({"overlay": overlay.marks.get(grant.key)} if overlay else {})
+
     return {
         **_source(selection.state),
         "drivers": selection.drivers,
         "note": blind_spot(selection.state.platform),
         "subjects": [holder.as_json() for holder in selection.holders if selection.grants_of(holder)],
-        "grants": [grant.as_json() for holder in selection.holders for grant in selection.grants_of(holder)],
-    }
+        "grants": [marked(grant) for holder in selection.holders for grant in selection.grants_of(holder)],
+        "indirect": [chain.as_json() for chain in selection.chains or ()],
+    } | ({"removed_grants": [grant.as_json() for grant in overlay.removed]} if overlay else {})

@@ -1,7 +1,11 @@
 """YAML that reads the same under YAML 1.1 and 1.2, and to kubectl."""
 
 import re
+import textwrap
+from collections.abc import Iterable
 from typing import Any
+
+from audit.wording import printable
 
 _PLAIN = re.compile(r"(?!(?:y|n|yes|no|on|off|true|false|null)$)[a-z][\w./-]*", re.ASCII | re.IGNORECASE)
 _BLOCK = re.compile(r"[!-~][ -~]*\n(?:[ -~]+\n?)*+")
@@ -30,3 +34,10 @@ def to_yaml(document: Any, *, for_people: bool = False) -> str:
     Dumper.add_representer(str, text)
     Dumper.add_multi_representer(str, text)
     return yaml.dump(document, Dumper=Dumper, sort_keys=False, width=10**6)
+
+
+def comment(sentences: Iterable[str]) -> str:
+    """For YAML and HCL alike. No name can end it, and a flag stays on one line with its value."""
+    glued = (printable(sentence).replace("--driver ", "--driver\0") for sentence in sentences)
+    lines = (line for one in glued for line in textwrap.wrap(one, 110, break_on_hyphens=False, break_long_words=False))
+    return "".join(f"# {line}\n" for line in lines).replace("\0", " ")

@@ -2,12 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import groupby
 
 from rich.console import RenderableType
 from rich.table import Table
 
 from audit.cells import Column, reaches
-from audit.formats.terminal import indented, missing_coverage, route, source_note, text
+from audit.difference import Change, GrantChanges
+from audit.escalation.chains import Chain
+from audit.formats.terminal import chain_rows, change_label, indented, missing_coverage, route, source_note, text
 from audit.grants import Capability, Grant
 from audit.matrix import FOLDED, Holder, Standing
 from audit.selection import Selection
@@ -53,6 +56,8 @@ def matrix_table(selection: Selection, *, unfold: bool) -> Iterator[RenderableTy
     if folded:
         yield text(("--all shows what these hold.", "dim"))
         yield text()
+    yield from _indirect(selection.chains) if selection.chains is not None else ()
+    yield from _overlay(selection, selection.overlay) if selection.overlay else ()
     yield text((blind_spot(state.platform), "dim"))
     yield source_note(state)
 
@@ -116,6 +121,37 @@ def _holder(holder: Holder, grants: list[Grant], *, all_routes: bool) -> Iterato
     for label, note in notes:
         details.add_row(text((label, "dim")), text((note, "dim")))
     yield indented(details, 2)
+    yield text()
+
+
+def _indirect(chains: list[Chain]) -> Iterator[RenderableType]:
+    yield text(
+        ("Who can obtain a right that it lacks" if chains else "Nobody here can obtain a right that it lacks.", "bold")
+    )
+    for subject, its in groupby(chains, key=lambda chain: chain.subject):
+        details = Table.grid(padding=(0, 2))
+        details.add_column(style="dim", no_wrap=True)
+        details.add_column(overflow="fold")
+        for row in chain_rows(its):
+            details.add_row(*row)
+        yield indented(text((str(subject), "bold cyan")), 2)
+        yield indented(details, 4)
+    yield text()
+
+
+def _overlay(selection: Selection, changes: GrantChanges) -> Iterator[RenderableType]:
+    held = (grant for holder in selection.holders for grant in _shown_grants(selection, holder))
+    changed = {grant: changes.marks[grant.key] for grant in held if grant.key in changes.marks}
+    changed |= dict.fromkeys(changes.removed, Change.REMOVED)
+    yield text(("What the overlay changes" if changed else "The overlay changes none of these grants.", "bold"))
+    table = Table.grid(padding=(0, 2))
+    for wraps in (False, True, False, True):
+        table.add_column(overflow="fold", no_wrap=not wraps)
+    for grant, change in sorted(changed.items(), key=lambda entry: entry[0].subject):
+        table.add_row(
+            text(change_label(change)), text(grant.subject.path), text(grant.capability), text(_describe(grant))
+        )
+    yield indented(table, 2)
     yield text()
 
 

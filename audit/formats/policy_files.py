@@ -1,12 +1,10 @@
 """Policies with their bindings, as files to apply."""
 
-import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from audit.admission.guards import TITLES, Guard
-from audit.formats.as_yaml import to_yaml
-from audit.wording import printable
+from audit.formats.as_yaml import comment, to_yaml
 from claims import kinds
 from claims.objects import Policy, PolicyBinding
 from claims.policies import Action
@@ -44,12 +42,6 @@ def manifest_of(record: Policy | PolicyBinding) -> dict[str, Any]:
         "metadata": {key: value for key, value in meta.items() if value},
         "spec": stated | record.spec.as_manifest(),
     }
-
-
-def comment(sentences: Iterable[str]) -> str:
-    """For YAML and HCL alike. No name can end it."""
-    lines = (line for sentence in sentences for line in textwrap.wrap(printable(sentence), 110, break_on_hyphens=False))
-    return "".join(f"# {line}\n" for line in lines)
 
 
 def to_manifests(bundles: Iterable[Bundle]) -> str:

@@ -7,13 +7,25 @@ from itertools import groupby, islice
 from rich.console import RenderableType
 from rich.table import Table
 
+from audit.difference import Change, FindingChanges
 from audit.engine import Audit
 from audit.facts import Extra
 from audit.findings import Finding
+from audit.fixes.planner import FIXABLE
 from audit.formats.policy_table import not_checked
-from audit.formats.terminal import indented, missing_coverage, route, severity_label, source_note, text
+from audit.formats.terminal import (
+    chain_rows,
+    change_label,
+    indented,
+    missing_coverage,
+    route,
+    severity_label,
+    source_note,
+    text,
+)
 from audit.review import Review
 from audit.rules import RULES
+from audit.rules.escalation import escalation_path
 from audit.rules.policies import violation
 from audit.wording import count, listing
 
@@ -31,28 +43,35 @@ def scan_table(review: Review) -> Iterator[RenderableType]:
         yield text()
         # One new policy can object to every workload of a cluster.
         for finding in islice(group, _MOST_VIOLATIONS if rule is violation else None):
-            yield from _finding(finding, audit)
+            yield from _finding(finding, review)
         if rest := len(list(group)):
             yield indented(text(f"and {rest:,} more; --format json lists them all"), 2)
             yield text()
+    yield from _overlay(review.overlay) if review.overlay else ()
     yield from _not_judged(audit)
     yield from not_checked(audit.policies)
     if passed_over := audit.state.passed_over:
         yield text(("Not checked: ", "yellow"), f"{count(len(passed_over), 'part')} of the input, as the warnings say.")
     yield _verdict(review)
+    if any(finding.rule.id in FIXABLE for finding in review.unanswered):
+        yield text(("`claimwatch fix` with the same source prints the RBAC to apply.", "dim"))
     yield from _accepted(review)
     if audit.skipped and not audit.state.refused:
         yield from _skipped_as_expected(audit)
     yield source_note(audit.state)
 
 
-def _finding(finding: Finding, audit: Audit) -> Iterator[RenderableType]:
+def _finding(finding: Finding, review: Review) -> Iterator[RenderableType]:
+    audit, change = review.audit, review.overlay and review.overlay.marks.get(finding.fingerprint)
+    mark: list[str | tuple[str, str]] = ["  ", change_label(change)] if change else []
     where = f"  {finding.location}" if finding.location else ""
-    yield indented(text((str(finding.object), "bold cyan"), (where, "dim")), 2)
+    yield indented(text((str(finding.object), "bold cyan"), *mark, (where, "dim")), 2)
     yield indented(text(finding.message), 4)
     details = Table.grid(padding=(0, 1))
     details.add_column(style="dim", no_wrap=True)
     details.add_column(overflow="fold")
+    for row in chain_rows(audit.facts.escalations[finding.object] if finding.rule is escalation_path else ()):
+        details.add_row(*row)
     routes = {route(path): audit.state.locations.get(path.written_in) for path in finding.paths}
     for index, (line, location) in enumerate(list(routes.items())[:_MOST_ROUTES]):
         details.add_row("" if index else "Via", text(line, (f"  {location}" if location else "", "dim")))
@@ -62,6 +81,16 @@ def _finding(finding: Finding, audit: Audit) -> Iterator[RenderableType]:
         details.add_row("See", text(listing(map(str, finding.related))))
     details.add_row("Fix", text((finding.remedy, "green")))
     yield indented(details, 4)
+    yield text()
+
+
+def _overlay(changes: FindingChanges) -> Iterator[RenderableType]:
+    tally = Counter(changes.marks.values())
+    widens = f", widens {tally[Change.WIDENED]:,}" if tally[Change.WIDENED] else ""
+    adds = count(tally[Change.ADDED], "finding")
+    yield text((f"The overlay adds {adds}{widens} and removes {len(changes.removed):,}.", "bold"))
+    for finding in changes.removed:
+        yield indented(text(change_label(Change.REMOVED), f"  {finding.rule.id} on {finding.object}"), 2)
     yield text()
 
 

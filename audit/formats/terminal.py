@@ -1,11 +1,14 @@
 """What the tables for people share. Every name goes through `text`, so none is read as markup or an escape."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
 from rich.console import RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
+from audit.difference import Change
+from audit.escalation.chains import Chain
 from audit.findings import Severity
 from audit.grants import Path
 from audit.wording import listing, printable
@@ -39,6 +42,21 @@ def route(path: Path) -> str:
     steps += [str(path.binding), str(path.role)]
     aggregated = f" (from {path.written_in.name})" if path.written_in != path.role else ""
     return " → ".join(steps) + aggregated
+
+
+def change_label(change: Change) -> tuple[str, str]:
+    grows = change in (Change.ADDED, Change.WIDENED)
+    return f"{'+' if grows else '-'} {change}", "bold yellow" if grows else "bold green"
+
+
+def chain_rows(chains: Iterable[Chain]) -> Iterator[tuple[Text, Text]]:
+    """Capabilities that one chain leads to stand together."""
+    goals = defaultdict(list)
+    for chain in chains:
+        goals[tuple(map(str, chain.steps))].append(chain.capability)
+    for steps, capabilities in goals.items():
+        yield text("Gains"), text(listing(capabilities))
+        yield from ((text(f"Step {number}"), text(step)) for number, step in enumerate(steps, 1))
 
 
 def missing_coverage(state: ClusterState) -> Iterator[RenderableType]:

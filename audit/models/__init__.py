@@ -1,3 +1,4 @@
+from audit.models.advice import Escalation, Fix, Readiness, RecordedDriver
 from audit.models.findings import Finding, FindingQuerySet, Revision
 from audit.models.grants import OF_OUTER_HOLDER, Grant, GrantQuerySet, Holder, HolderQuerySet
 from audit.models.policies import Guard, Policy, PolicyViolation
@@ -5,8 +6,10 @@ from audit.models.waivers import Waived, Waiver, WaiverQuerySet
 
 __all__ = [
     "OF_OUTER_HOLDER",
+    "Escalation",
     "Finding",
     "FindingQuerySet",
+    "Fix",
     "Grant",
     "GrantQuerySet",
     "Guard",
@@ -14,6 +17,8 @@ __all__ = [
     "HolderQuerySet",
     "Policy",
     "PolicyViolation",
+    "Readiness",
+    "RecordedDriver",
     "Revision",
     "Waived",
     "Waiver",

@@ -26,6 +26,10 @@ class OfSubject(Versioned):
         return Ref("", self.subject_kind, self.subject_namespace, self.subject_name)
 
 
+def subject_columns(subject: Ref) -> dict[str, Any]:
+    return {"subject_kind": subject.kind, "subject_namespace": subject.namespace, "subject_name": subject.name}
+
+
 class GrantQuerySet(VersionQuerySet["Grant"]):
     def in_namespaces(self, namespaces: list[str]) -> Q:
         """What the team's accounts hold, and what people hold in its namespaces. Neither names another tenant."""

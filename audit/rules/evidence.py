@@ -8,7 +8,7 @@ from audit.findings import Severity, Violation
 from audit.grants import Capability, Grant, sorted_paths
 from claims.refs import Ref
 
-_NAMESPACE_FACT = re.compile(r"[a-z-]+: (?:any node for \S+ in )?namespace ([^*]+)")
+_NAMESPACE_FACT = re.compile(r"[a-z-]+: (?:any node for \S+ in |step .* in )?namespace ([^*]+)", re.DOTALL)
 
 
 def grant_facts(grant: Grant) -> Iterator[str]:

@@ -41,6 +41,7 @@ class Cluster(models.Model):
     dispatched_at = models.DateTimeField(null=True)
     last_pruned_at = models.DateTimeField(default=timezone.now, help_text="or when it was added")
     pruned_before = models.DateTimeField(null=True, help_text="history is not whole before this")
+    advice_asked_at = models.DateTimeField(null=True, default=timezone.now, help_text="null while fixes are current")
     last_scan = models.ForeignKey("Scan", models.SET_NULL, null=True, related_name="+")
     last_failure = models.ForeignKey("Scan", models.SET_NULL, null=True, related_name="+")  # if since `last_scan`
 
@@ -100,6 +101,7 @@ class Scan(models.Model):
     object_counts = models.JSONField(default=dict)
     skipped_rules = models.JSONField(default=list)
     drivers = models.JSONField(default=list)
+    followed_chains = models.BooleanField(default=False, help_text="it looked for escalation paths")
     versions_written = models.PositiveIntegerField(default=0)
     findings_opened = models.PositiveIntegerField(default=0)
     findings_resolved = models.PositiveIntegerField(default=0)

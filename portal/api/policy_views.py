@@ -1,7 +1,5 @@
 """The routes on admission policies, and the shapes of their answers."""
 
-from typing import Any
-
 from django.shortcuts import get_object_or_404
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers as s
@@ -14,7 +12,7 @@ from claims.fields import storable
 from portal import policy_filters, policy_queries
 from portal.api import pagination
 from portal.api.shapes import OfScan, Reference, Shape, texts
-from portal.api.views import Route, scan_summary
+from portal.api.views import Route
 
 _WHOLE = "Null for a caller who sees only some namespaces."
 
@@ -79,12 +77,7 @@ class GuardPage(OfScan):
     results = Guard(many=True)
 
 
-class _OfLastScan(Route):
-    def answer_page(self, items: list[dict[str, Any]]) -> Response:
-        return self.answer(scan_summary(self.cluster.last_scan) | self.get_paginated_response(items).data)
-
-
-class Policies(_OfLastScan):
+class Policies(Route):
     queryset = models.Policy.objects.none()
     serializer_class = PolicyPage
     filterset_class = policy_filters.PolicyFilter
@@ -95,7 +88,7 @@ class Policies(_OfLastScan):
         user, cluster = self.user, self.cluster
         rows = self.page_of(self.filter_queryset(policy_queries.policies(user, cluster)))
         counts = policy_queries.violation_counts(user, cluster)
-        return self.answer_page([policy_queries.policy_json(user, row, counts) for row in rows])
+        return self.answer_page(self.cluster, [policy_queries.policy_json(user, row, counts) for row in rows])
 
 
 class OnePolicy(Route):
@@ -110,7 +103,7 @@ class OnePolicy(Route):
         return self.answer(shown | policy_queries.definition_json(user, row))
 
 
-class PolicyViolations(_OfLastScan):
+class PolicyViolations(Route):
     queryset = models.PolicyViolation.objects.none()
     serializer_class = PolicyViolationPage
     filterset_class = policy_filters.ViolationFilter
@@ -119,10 +112,10 @@ class PolicyViolations(_OfLastScan):
     def show(self, request: Request, slug: str) -> Response:
         """What exists, and a bound policy would refuse to create today."""
         rows = self.page_of(self.filter_queryset(policy_queries.violations(self.user, self.cluster)))
-        return self.answer_page(policy_queries.violations_json(self.user, self.cluster, rows))
+        return self.answer_page(self.cluster, policy_queries.violations_json(self.user, self.cluster, rows))
 
 
-class Guards(_OfLastScan):
+class Guards(Route):
     queryset = models.Guard.objects.none()
     serializer_class = GuardPage
     filterset_class = policy_filters.GuardFilter
@@ -132,5 +125,5 @@ class Guards(_OfLastScan):
         """Ready policies, fitted to the cluster's drivers and accounts."""
         rows = self.page_of(self.filter_queryset(policy_queries.guards(self.user, self.cluster)))
         return self.answer_page(
-            policy_queries.guards_json(self.user, self.cluster, rows, self.asked("action") or "Warn")
+            self.cluster, policy_queries.guards_json(self.user, self.cluster, rows, self.asked("action") or "Warn")
         )

@@ -4,6 +4,7 @@ from django.urls import path
 from drf_spectacular.views import SpectacularAPIView, SpectacularSwaggerSplitView
 
 from portal.api import (
+    advice_views,
     cpu_views,
     history_views,
     metric_views,
@@ -36,6 +37,9 @@ urlpatterns = [
     path("v1/clusters/<slug:slug>/policies/<str:name>/", policy_views.OnePolicy.as_view({"get": "retrieve"})),
     path("v1/clusters/<slug:slug>/policy-violations/", policy_views.PolicyViolations.as_view({"get": "show"})),
     path("v1/clusters/<slug:slug>/guards/", policy_views.Guards.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/readiness/", advice_views.ReadinessRoute.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/escalations/", advice_views.Escalations.as_view({"get": "show"})),
+    path("v1/clusters/<slug:slug>/driver-records/", advice_views.DriverRecords.as_view(_ALL)),
     path("v1/waivers/", waiver_views.Waivers.as_view(_ALL)),
     path("v1/waivers/export/", waiver_views.WaiverFile.as_view({"get": "show"}), name="waiver-file"),
     path("v1/waivers/<int:id>/", waiver_views.Waivers.as_view({"get": "retrieve", "delete": "destroy"})),

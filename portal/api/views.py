@@ -58,9 +58,11 @@ class Route(GenericViewSet[Any]):
         if not self.user.scope.writing.reaches:
             raise PermissionDenied("This needs the auditor role, and a token that is not read-only.")
 
-    def written(self, form: type[Input], changing: Any = None) -> Any:
+    def written(self, form: type[Input], changing: Any = None, **context: Any) -> Any:
         self.require_writer()
-        given = form(changing, data=self.request.data, partial=changing is not None, context={"user": self.user})
+        given = form(
+            changing, data=self.request.data, partial=changing is not None, context={"user": self.user, **context}
+        )
         given.is_valid(raise_exception=True)
         given.save()
         return given
@@ -70,6 +72,10 @@ class Route(GenericViewSet[Any]):
 
     def answer_list(self, items: list[dict[str, Any]]) -> Response:
         return self.get_paginated_response(self.get_serializer(items, many=True).data)
+
+    def answer_page(self, cluster: Cluster, items: list[dict[str, Any]], **more: Any) -> Response:
+        """With what the last scan saw."""
+        return self.answer(scan_summary(cluster.last_scan) | more | self.get_paginated_response(items).data)
 
     def answer(self, item: dict[str, Any]) -> Response:
         return Response(self.get_serializer(item).data)

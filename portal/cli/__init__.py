@@ -44,6 +44,7 @@ def main() -> None:
     \b
     claimwatch scan       what is wrong in the current cluster
     claimwatch matrix     who can write which driver's status
+    claimwatch fix        the RBAC that 1.36 needs
     claimwatch up         the dashboard and the API
     """
     if isinstance(sys.stdout, io.TextIOWrapper):

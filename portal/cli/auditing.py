@@ -10,12 +10,16 @@ import click
 
 from audit.admission.session import Admission
 from audit.baseline import Baseline
+from audit.difference import finding_changes, grant_changes
 from audit.engine import run_audit
 from audit.findings import Severity
+from audit.fixes.planner import FIXABLE, audit_rbac, plan_fixes
 from audit.formats.as_csv import matrix_csv
 from audit.formats.as_json import matrix_document, scan_document, to_text
+from audit.formats.as_yaml import comment
 from audit.formats.export import export_of
 from audit.formats.exports import FORMATS
+from audit.formats.fix_files import fixes_yaml
 from audit.formats.matrix_table import matrix_table
 from audit.formats.rules_table import catalogue_table, rule_table
 from audit.formats.scan_table import scan_table
@@ -27,6 +31,7 @@ from audit.waiver_file import read_waivers
 from audit.wording import count, listing
 from claims import kinds
 from claims.errors import InputError
+from claims.refs import Ref
 from claims.sources.dump import encode_dump
 from claims.sources.reader_role import reader_binding, reader_role
 from claims.sources.text_files import display_name
@@ -58,20 +63,22 @@ def scan(
     \b
     claimwatch scan --context prod
     helm template ./chart | claimwatch scan -n dra -
+    helm template ./chart | claimwatch scan --context prod --overlay -
     claimwatch scan rendered.yaml --baseline main.json --format sarif -o claimwatch.sarif
     """
-    read_once(baseline, waivers, *source["paths"])
+    read_once(baseline, waivers, *source["paths"], *source["overlay"])
     # Read first: a slip in one should not cost a scan, and -o may name the baseline.
     terms, earlier = (
         read_waivers(waivers) if waivers is not None else (),
         Baseline(baseline) if baseline is not None else None,
     )
-    with closing(Admission()) as admission, opened(**source, admission=admission) as (state, confirm):
-        audit = run_audit(state, confirm, admission=admission)
+    with closing(Admission()) as admission, opened(**source, admission=admission) as (state, confirm, below):
+        before = below and run_audit(below.state, below.confirm, admission=admission)
+        audit = run_audit(state, confirm, admission=None if below else admission)
     warn_of_missing_roles(audit.state, audit.facts.matrix.rbac)
     now = datetime.now(UTC)
     # Not a dump's own time: a waiver that has expired since then has expired.
-    review = Review(audit, source["now"] or now, terms, earlier)
+    review = Review(audit, source["now"] or now, terms, earlier, finding_changes(before, audit) if before else None)
     for warning in review.waiver_warnings:
         console.note(f"warning: {warning}")
     if output_format in FORMATS:
@@ -90,9 +97,16 @@ def scan(
 @click.option("--driver", metavar="NAME", help="Only who can write this driver's device status.")
 @click.option("--subject", metavar="NAME", help="Only this user, group or NAMESPACE/ACCOUNT.")
 @click.option("--all", "unfold", is_flag=True, help="In the table, spell out built-in subjects and administrators too.")
+@click.option("--indirect", is_flag=True, help="In the table and CSV, add who can obtain a right that it lacks.")
 @options.output
 def matrix(
-    output_format: str, driver: str | None, subject: str | None, unfold: bool, output: str | None, **source: Any
+    output_format: str,
+    driver: str | None,
+    subject: str | None,
+    unfold: bool,
+    indirect: bool,
+    output: str | None,
+    **source: Any,
 ) -> None:
     """Show who can update which driver, and through which binding.
 
@@ -100,19 +114,48 @@ def matrix(
     claimwatch matrix --driver gpu.example.com
     claimwatch matrix --subject dra/plugin rbac.yaml
     """
-    with opened(**source) as (state, _):
+    with opened(**source) as (state, _, below):
         whole = Matrix(state)
     warn_of_missing_roles(whole.state, whole.rbac)
     if driver and driver not in (*whole.drivers, "*"):
         console.note(
             f"warning: nothing names the driver {driver}; known drivers: {listing(whole.drivers, 8) or 'none'}"
         )
-    selection = select(whole, driver, subject)
+    changes = below and grant_changes(Matrix(below.state), whole)
+    selection = select(whole, driver, subject, changes, indirect=indirect or output_format == "json")
     if output_format == "table":
         console.write(matrix_table(selection, unfold=unfold), output)
     else:
         console.write(to_text(matrix_document(selection)) if output_format == "json" else matrix_csv(selection), output)
     exit_if_incomplete(whole.state, needless=kinds.ADMISSION)
+
+
+@click.command()
+@options.source
+@options.drivers
+@options.output
+def fix(drivers: dict[Ref, list[str]], output: str | None, **source: Any) -> None:
+    """Print the least RBAC that makes each account right for 1.36. It changes nothing itself.
+
+    Each fix is laid over the source first, and shown only if its finding goes and no new one comes.
+
+    \b
+    claimwatch fix | kubectl apply -f -
+    claimwatch fix chart.yaml --driver dra/scaler=gpu.example.com
+    """
+    with opened(**source) as (state, *_):
+        state.told_drivers = drivers
+        audit = audit_rbac(state)
+    warn_of_missing_roles(state, audit.facts.matrix.rbac)
+    if unbound := sorted(drivers.keys() - audit.facts.matrix.rbac.subjects):
+        console.note(f"warning: no binding names {listing(account.path for account in unbound)}, given in --driver")
+    fixes = plan_fixes(audit)
+    unjudged = next((audit.skipped[rule_id] for rule_id in FIXABLE if rule_id in audit.skipped), "")
+    nothing = f"Not every account could be judged: {unjudged}." if unjudged else "No account needs a fix."
+    console.write(fixes_yaml(fixes, state) if fixes else comment([nothing]), output)
+    if left := sum(bool(remedy.left) for one in fixes for remedy in one.remedies):
+        console.note(f"warning: {count(left, 'subject')} could not be fixed in full; the comments say why")
+    exit_if_incomplete(state, needless=kinds.ADMISSION)
 
 
 @click.command()
@@ -173,4 +216,4 @@ def print_reader_role(bind: str | None, output: str | None) -> None:
     console.write(yaml.safe_dump_all(documents, sort_keys=False), output)
 
 
-COMMANDS = [scan, matrix, dump, rules, print_reader_role]
+COMMANDS = [scan, matrix, fix, dump, rules, print_reader_role]

@@ -26,6 +26,9 @@ class _Warnings(Progress):
         note(f"warning: {message}")
 
 
+WARNINGS = _Warnings()
+
+
 class _Spinner(Progress):
     def __init__(self, console: Console) -> None:
         self.status = console.status("Reading")
@@ -40,7 +43,7 @@ class _Spinner(Progress):
 @contextmanager
 def progress() -> Iterator[Progress]:
     if not sys.stderr.isatty():
-        yield _Warnings()
+        yield WARNINGS
         return
     spinner = _Spinner(Console(stderr=True))
     with spinner.status:

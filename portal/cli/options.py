@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import click
 
 from audit.access import DRIVER_NAME
-from claims.refs import NAMESPACE_NAME, Ref, subject_named
+from claims.refs import NAMESPACE_NAME, Ref, account_ref, subject_named
 from claims.times import parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,13 +46,13 @@ class Subject(click.ParamType[Ref]):
             return subject_named(name) if kind.lower() == "user" else Ref("", "Group", "", name)
         if not re.fullmatch(_ACCOUNT, value):
             self.fail(f"{value!r}: use user:NAME, group:NAME or NAMESPACE/ACCOUNT", param, ctx)
-        return Ref("", "ServiceAccount", *value.split("/"))
+        return account_ref(*value.split("/"))
 
 
 def _by_account(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[Ref, list[str]]:
     named: dict[Ref, list[str]] = {}
     for account, _, driver in (value.partition("=") for value in values):
-        named.setdefault(Ref("", "ServiceAccount", *account.split("/")), []).append(driver)
+        named.setdefault(account_ref(*account.split("/")), []).append(driver)
     return named
 
 
@@ -89,8 +89,12 @@ def output_format(*choices: str) -> Callable[[F], F]:
 
 def source(command: F) -> F:
     now = click.option("--now", type=Time(), help="Judge as of this time.  [default: when the source was read]")
+    overlay = click.option(
+        "--overlay", metavar="PATH", multiple=True, help="What if these manifests were applied to the source?"
+    )
     for option in (
         now,
+        overlay,
         complete,
         default_namespace,
         context,

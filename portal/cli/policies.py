@@ -65,13 +65,13 @@ def try_policy(
     claimwatch policy test --policy replicas.yaml
     helm template ./chart | claimwatch policy test --policy replicas.yaml -
     """
-    read_once(*proposed, *old, *source["paths"])
+    read_once(*proposed, *old, *source["paths"], *source["overlay"])
     proposal = _read(proposed, source["namespace"])
     refuse_malformed(proposal)
     if not (proposal.policies or proposal.policy_bindings):
         raise InputError(f"no ValidatingAdmissionPolicy in {listing(map(display_name, proposed))}")
     earlier = _read(old, source["namespace"]) if old else None
-    with opened(**source, wanted=kinds.ADMISSION) as (state, _):
+    with opened(**source, wanted=kinds.ADMISSION) as (state, *_):
         tryout = try_out(proposal, state, earlier)
     console.write(to_text(tryout.as_json()) if output_format == "json" else tryout_table(tryout), output)
     if tryout.incomplete or tryout.count(Verdict.CANNOT_EVALUATE):
@@ -119,7 +119,7 @@ def guards(
     claimwatch policy guards | kubectl apply -f -
     claimwatch policy guards --only slices --action Deny --format terraform chart.yaml
     """
-    with opened(**source) as (state, _):
+    with opened(**source) as (state, *_):
         fitted = guards_for(Matrix(state), Fitting(drivers, setters, admin_namespaces))
     if SLICES in (only or TITLES) and all(guard.id != SLICES for guard in fitted):
         console.note(f"warning: no DaemonSet's account may write ResourceSlices, so there is no {SLICES} guard")
@@ -137,7 +137,7 @@ def export(output_format: str, output: str | None, **source: Any) -> None:
     \b
     claimwatch policy export --format terraform -o policies.tf
     """
-    with opened(**source, wanted=kinds.ADMISSION) as (state, _):
+    with opened(**source, wanted=kinds.ADMISSION) as (state, *_):
         refuse_malformed(state)
     bindings = defaultdict(list)
     for binding in (binding for binding in state.policy_bindings if not binding.unreadable):

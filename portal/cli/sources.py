@@ -5,19 +5,30 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from typing import NamedTuple
 
 from audit.admission.session import Admission
+from audit.difference import OverlaidConfirm
 from audit.facts import Confirm
 from audit.rbac import Rbac
 from audit.wording import listing
+from claims import kinds
 from claims.errors import InputError
 from claims.kinds import Kind
+from claims.objects import Binding
+from claims.overlay import lay_over
 from claims.sources.files import read_files
 from claims.state import ClusterState
 from portal.cli import console
 
 EXIT_FINDINGS = 1
 EXIT_INCOMPLETE = 3
+
+
+class Opened(NamedTuple):
+    state: ClusterState
+    confirm: Confirm | None  # for a live cluster, the means to look again
+    below: "Opened | None" = None  # the source without its overlay
 
 
 @contextmanager
@@ -42,30 +53,46 @@ def opened(
     namespace: str,
     complete: bool,
     now: datetime | None,
+    overlay: tuple[str, ...],
     admission: Admission | None = None,
     wanted: Sequence[Kind] = (),
-) -> Iterator[tuple[ClusterState, Confirm | None]]:
-    """The source's state, and for a live cluster the means to look again. `wanted` narrows what it lists."""
+) -> Iterator[Opened]:
+    """`wanted` narrows what a live cluster lists. `admission` sees its pages, as they are without an overlay."""
+    read_once(*paths, *overlay)
     if paths and (kubeconfig or context):
         raise InputError("give either files or --kubeconfig and --context, not both")
-    if not paths and namespace != "default":
+    if not (paths or overlay) and namespace != "default":
         console.note("warning: -n is for objects in files; a live scan always covers the whole cluster")
     with ExitStack() as stack:
         # Reading makes many objects and no cycles, so the collector would only search them again and again.
         gc.disable()
         stack.callback(gc.enable)
+        above = _read_overlay(overlay, namespace) if overlay else None  # a slip in it should not cost a scan
         if paths:
             progress = stack.enter_context(console.progress())
             state, confirm = read_files(paths, namespace=namespace, complete=complete, progress=progress), None
         else:
             state, confirm = stack.enter_context(live(kubeconfig, context, admission, wanted))
         state.taken_at = now or state.taken_at
-        yield state, confirm
+        below = Opened(state, confirm)
+        if above:
+            state = lay_over(state, above, console.WARNINGS)
+            confirm = confirm and OverlaidConfirm(confirm, above, state)
+        yield Opened(state, confirm, below if above else None)
+
+
+def _read_overlay(paths: tuple[str, ...], namespace: str) -> ClusterState:
+    state = read_files(paths, namespace=namespace, progress=console.WARNINGS)
+    if not state.from_manifests:
+        raise InputError("--overlay takes manifests, and this is a dump; give the dump as SOURCE")
+    return state
 
 
 def warn_of_missing_roles(state: ClusterState, rbac: Rbac) -> None:
-    if state.from_manifests and (missing := sorted(rbac.missing_roles)):
-        console.note(f"warning: bound but not in the files, so taken to give nothing: {listing(map(str, missing))}")
+    written = {b.role for b in state.all(Binding, *kinds.BINDINGS) if state.from_manifests or b.ref in state.locations}
+    if missing := sorted(rbac.missing_roles & written):
+        where = "files" if state.from_manifests else "cluster or the overlay"
+        console.note(f"warning: bound but not in the {where}, so taken to give nothing: {listing(map(str, missing))}")
 
 
 def exit_if_incomplete(state: ClusterState, needless: Sequence[Kind] = ()) -> None:

@@ -89,3 +89,15 @@ spec:
       requests:
       - name: gpus
         exactly: {deviceClassName: gpu.example.com, adminAccess: true}
+---
+# A pipeline that deploys a driver can run anything under that driver's account.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {name: deployer, namespace: net-driver}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: edit}
+subjects:
+- {kind: ServiceAccount, namespace: vision, name: deployer}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata: {name: deployer, namespace: vision}

@@ -13,11 +13,14 @@ from django.utils import timezone
 
 from audit.findings import Severity
 from audit.formats.as_csv import findings_csv
+from audit.readiness import Outlook
 from audit.wording import count, duration, listing
+from claims import kinds
 from claims.models import Cluster, Scan
 from claims.sightings import Event
+from claims.state import Enforcement
 from claims.visibility import Audience, Reach, Reader
-from portal import finding_queries, queries, timeline_queries
+from portal import advice_queries, finding_queries, queries, timeline_queries
 from portal.exports import export_of, faults_of, namespaces_of
 from portal.reports import news
 from portal.reports.admin_use import admin_access
@@ -51,6 +54,7 @@ class Part:
     open: Section
     severities: dict[str, int]
     waived: int
+    readiness: str
     unseen: list[str]
 
 
@@ -81,6 +85,7 @@ class Report:
             open=Section("Open findings", "open", sum(tally.values()), items, brief.link("findings")),
             severities={severity.value: tally[severity] for severity in reversed(Severity) if severity in tally},
             waived=rows.waived().count(),
+            readiness=_readiness(brief),
             unseen=list(_unseen(brief)),
         )
 
@@ -148,6 +153,18 @@ class Report:
         return "".join(
             findings_csv(export_of(self._reader, clusters, self._findings().unresolved(), most=MOST_CSV_ROWS))
         )
+
+
+def _readiness(brief: Brief) -> str:
+    cluster = brief.cluster
+    tally = advice_queries.outlooks(brief.reader, [cluster])[cluster.pk]
+    if tally is None or not (scan := cluster.last_scan):
+        return "What breaks at 1.36 is not known."
+    doubt = f"; {tally[Outlook.UNKNOWN]:,} could not be judged" if tally[Outlook.UNKNOWN] else ""
+    whole = all(scan.coverage_of(kind).complete for kind in kinds.RBAC)
+    fate = "refused by the checks of 1.36" if scan.enforcement == Enforcement.ON else "will break at 1.36"
+    who = count(tally[Outlook.BREAKS], "subject") if tally[Outlook.BREAKS] else "No subject"
+    return f"{who}{'' if whole else ' of those seen'} {fate}{doubt}."
 
 
 def _unseen(brief: Brief) -> Iterator[str]:

@@ -7,15 +7,18 @@ from django.http import HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
 
+from audit.fixes.planner import FIXABLE
 from audit.formats.exports import FORMATS
-from audit.models import Waived
+from audit.models import Finding, Waived
 from audit.rules import RULES
+from audit.rules.escalation import escalation_path
 from claims.kinds import POLICIES
 from claims.refs import Ref, digest
 from claims.sightings import story_key
-from portal import finding_queries, policy_queries, queries, timeline_queries
+from portal import advice_queries, finding_queries, policy_queries, queries, timeline_queries
 from portal.filters import CONTROLS, FindingFilter
 from portal.finding_queries import WORST_FIRST
+from portal.views.subjects import drawn_chains
 from portal.views.visit import Visit, cluster_page
 
 _COLUMNS = {"severity": WORST_FIRST, "rule": ("rule",), "object": ("namespace", "name"), "age": ("-first_seen",)}
@@ -82,6 +85,11 @@ def show_finding(visit: Visit, id: int, given: dict[str, Any], errors: Any = Non
         may_waive=not visit.at and visit.user.scope.may_waive(finding.cluster_id, finding.object),
         ended=ended and finding_queries.waiver_json(visit.user, ended),
         shown=shown,
+        fix=_fix_of(visit, finding),
+        may_record=visit.user.scope.may_scan(finding.cluster_id),
+        chains=drawn_chains(visit, finding.object_key)
+        if finding.rule == escalation_path.id and not finding.resolved_at
+        else [],
         related=[ref for ref in map(Ref.from_json, shown["related"]) if ref not in in_paths],
         holder=queries.holders(visit.user, visit.cluster, visit.at).filter(key=finding.object_key).first(),
         policies=policy_queries.policies(visit.user, visit.cluster).filter(key__in=named).order_by("name")[:5],
@@ -89,6 +97,15 @@ def show_finding(visit: Visit, id: int, given: dict[str, Any], errors: Any = Non
         episodes=same_object.filter(fingerprint=finding.fingerprint).order_by("-first_seen")[:_EPISODES_SHOWN],
         siblings=same_object.open(visit.at).exclude(fingerprint=finding.fingerprint).order_by(*WORST_FIRST),
     )
+
+
+def _fix_of(visit: Visit, finding: Finding) -> dict[str, Any] | None:
+    if visit.at or finding.resolved_at or finding.rule not in FIXABLE:
+        return None
+    fix = advice_queries.fixes_json(visit.user, visit.cluster, [finding.object_key]).get(finding.object_key)
+    if fix and finding.rule in fix["left"]:
+        return {"left": {finding.rule: fix["left"][finding.rule]}}
+    return {"yaml": fix["yaml"]} if fix and finding.rule in fix["answers"] else None
 
 
 @cluster_page("rules")

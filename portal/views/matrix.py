@@ -7,11 +7,12 @@ from django.db.models import Count, Q
 from django.http import HttpResponse
 
 from audit.cells import Column, Reach, reaches
+from audit.escalation.chains import GOALS
 from audit.grants import Capability
 from audit.matrix import FOLDED
 from audit.models import Holder, HolderQuerySet
 from claims.state import Enforcement
-from portal import queries
+from portal import advice_queries, queries
 from portal.views.visit import Visit, cluster_page
 
 _FEW_DRIVERS = 6
@@ -109,8 +110,24 @@ def table(visit: Visit, holders: HolderQuerySet, columns: list[Column] | None, *
     }
 
 
+def _indirect(visit: Visit) -> HttpResponse:
+    rows = advice_queries.escalations(visit.user, visit.cluster, visit.at)
+    matching = rows.filter(queries.containing(visit.param("q"), "subject_namespace", "subject_name"))
+    page = visit.page(matching.order_by("expected", "subject_namespace", "subject_name", "pk"))
+    chains = [{chain["capability"]: chain for chain in advice_queries.chains_json(visit.user, row)} for row in page]
+    return visit.render(
+        "indirect",
+        crossing=rows.filter(expected=False).count(),
+        goals=GOALS,
+        page=page,
+        rows=[(row, list(map(its.get, GOALS))) for row, its in zip(page, chains, strict=True)],
+    )
+
+
 @cluster_page("matrix", looks_back=True)
 def matrix(visit: Visit) -> HttpResponse:
+    if visit.param("view") == "indirect":
+        return _indirect(visit)
     enforced, driver = shows_enforced(visit), visit.param("driver")
     about_namespaces = visit.param("view") == "admin"
     columns: list[Column] | None

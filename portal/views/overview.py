@@ -2,26 +2,26 @@ from django.db.models import Q
 from django.http import HttpResponse
 
 from audit.grants import Capability
-from portal import finding_queries, queries
+from audit.readiness import Outlook
+from portal import advice_queries, finding_queries, queries
 from portal.finding_queries import WORST_FIRST
 from portal.views.drivers import driver_rows
 from portal.views.matrix import every_driver_writers
 from portal.views.visit import Visit, cluster_page
 
 _SHOWN = 6
-_BREAK_AT_1_36 = ("status-grant-incomplete", "controller-own-node-only")
 
 
 @cluster_page("overview")
 def overview(visit: Visit) -> HttpResponse:
     user, cluster = visit.user, visit.cluster
     findings = finding_queries.findings(user).open().filter(cluster=cluster)
+    outlooks = advice_queries.outlooks(user, [cluster])[cluster.pk]
     return visit.render(
         "overview",
         writers=every_driver_writers(visit, enforced=visit.enforced),
         writers_from_1_36=every_driver_writers(visit, enforced=True),
-        breaking=findings.filter(rule__in=_BREAK_AT_1_36).values("object_key").distinct().count(),
-        breaking_rules=",".join(_BREAK_AT_1_36),
+        breaking=None if outlooks is None else outlooks[Outlook.BREAKS],
         admin_creators=queries.unfolded(
             queries.holders_of(user, cluster, Q(capability=Capability.ADMIN_ACCESS))
         ).count(),

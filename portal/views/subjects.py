@@ -6,9 +6,10 @@ from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, render
 
 from audit.grants import Capability
-from audit.models import Grant
-from claims.refs import Ref
-from portal import finding_queries, queries
+from audit.models import Grant, Holder
+from audit.models.grants import subject_columns
+from claims.refs import Ref, digest
+from portal import advice_queries, finding_queries, queries
 from portal.finding_queries import WORST_FIRST
 from portal.views.matrix import shows_enforced, writing
 from portal.views.visit import Visit, cluster_page
@@ -26,9 +27,28 @@ def _routes(visit: Visit, grants: Iterable[Grant]) -> list[dict[str, Any]]:
     return list(routes.values())
 
 
+def drawn_chains(visit: Visit, key: str) -> list[dict[str, Any]]:
+    """Capabilities that one chain leads to stand together."""
+    row = advice_queries.escalations(visit.user, visit.cluster, visit.at).filter(key=key).first()
+    drawn: dict[str, dict[str, Any]] = {}
+    for chain in advice_queries.chains_json(visit.user, row) if row else ():
+        same = drawn.setdefault(digest(chain["steps"]), chain | {"gains": []})
+        same["gains"].append(Capability(chain["capability"]).meaning)
+    return list(drawn.values())
+
+
+def _holder_or_404(visit: Visit, key: str) -> Holder:
+    """One that holds nothing has a page if it can obtain something."""
+    if holder := queries.holders(visit.user, visit.cluster, visit.at).filter(key=key).first():
+        return holder
+    row = get_object_or_404(advice_queries.escalations(visit.user, visit.cluster, visit.at), key=key)
+    return Holder(key=key, workloads=[], driver_evidence=[], **subject_columns(row.subject))
+
+
 @cluster_page("matrix", looks_back=True)
 def subject_detail(visit: Visit, key: str) -> HttpResponse:
-    holder = get_object_or_404(queries.holders(visit.user, visit.cluster, visit.at), key=key)
+    holder = _holder_or_404(visit, key)
+    records = advice_queries.recorded_drivers(visit.user, visit.cluster)
     grants = queries.grants(visit.user, visit.cluster, visit.at).filter(subject_key=key)
     held = set(grants.values_list("capability", flat=True).distinct())
     # Either of these is the status right, put to use.
@@ -43,6 +63,10 @@ def subject_detail(visit: Visit, key: str) -> HttpResponse:
         abilities=[capability.meaning for capability in Capability if capability in held - implied],
         writes_status=Capability.CLAIM_STATUS in held,
         page=page,
+        chains=drawn_chains(visit, key),
+        clues=[clue for clue in holder.driver_evidence if visit.at or clue["source"] != "recorded"],
+        recorded=not visit.at and records.filter(namespace=holder.subject_namespace, name=holder.subject_name).first(),
+        may_record=not visit.at and visit.user.scope.may_scan(visit.cluster.pk),
         routes=_routes(visit, page),
         workloads=holder.workloads[:_MOST_WORKLOADS],
         more_workloads=max(len(holder.workloads) - _MOST_WORKLOADS, 0),

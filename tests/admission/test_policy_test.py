@@ -160,7 +160,7 @@ def test_a_definition_in_the_files_gives_its_defaults(tmp_path):
 
 
 HUGE = "object.data.a" + ".replace('', object.data.a)" * 3
-SLOW = "lists.range(90).map(a, lists.range(90).map(b, lists.range(3000).distinct().size()))"
+SLOW = "[lists.range(9000).all(i, !object.data.a.matches('(x+){1,400}y' + string(i)))]"
 
 
 @pytest.mark.parametrize(("runaway", "limit"), [(HUGE, "memory"), (SLOW, "seconds")], ids=["memory", "time"])

@@ -198,5 +198,8 @@ def test_the_corpus_applied_gives_what_its_files_give(own_plane, corpus):
         # The two versions of one project replace each other.
         if file != "cohdi-before.yaml":
             expected |= found(as_json("scan", corpus / file, "-n", answer["namespace"]))
-    live_findings = found(as_json("scan", "--kubeconfig", plane.kubeconfig()))
-    assert {finding for finding in live_findings if finding[0] != "driver-absent"} == expected != set()
+    live = as_json("scan", "--kubeconfig", plane.kubeconfig())
+    # Kueue may change any Deployment, which reaches a driver only once there is one beside it.
+    expected.add(("escalation-path", "kueue-controller-manager"))
+    assert {finding for finding in found(live) if finding[0] != "driver-absent"} == expected
+    assert {f["severity"] for f in live["findings"] if f["rule"] == "escalation-path"} == {"info"}

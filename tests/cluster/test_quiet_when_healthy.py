@@ -41,14 +41,18 @@ def test_a_cluster_with_every_feature_gate_on_has_no_finding(own_plane):
 
 
 @pytest.mark.parametrize("platform", PLATFORMS)
-def test_a_platform_shaped_cluster_has_no_finding(plane, platform):
+def test_a_platform_shaped_cluster_has_no_finding_above_info(plane, platform):
     objects = [*HEALTHY_DRIVER, *PLATFORMS[platform]]
     plane.create(*objects)
     live = as_json("scan", "--kubeconfig", plane.kubeconfig())
-    assert (live["findings"], [entry["rule"] for entry in live["skipped_rules"]]) == (
-        [],
-        ["admin-access-denied", "claim-create-failures", "claim-metrics-mismatch"],
-    )
-    assert as_json("scan", "-", stdin=plane.kubectl("get", ALL_KINDS, "-A", "-o", "yaml"))["findings"] == []
-    assert scan(objects)["findings"] == []
+    skipped = [entry["rule"] for entry in live["skipped_rules"]]
+    assert skipped == ["admin-access-denied", "claim-create-failures", "claim-metrics-mismatch"]
+    # Argo CD's server may patch anything, and so is an administrator in all but name.
+    expected = [("escalation-path", "info", "argocd-server")] * (platform == "Argo CD")
+    for report in (
+        live,
+        as_json("scan", "-", stdin=plane.kubectl("get", ALL_KINDS, "-A", "-o", "yaml")),
+        scan(objects),
+    ):
+        assert [(f["rule"], f["severity"], f["object"]["name"]) for f in report["findings"]] == expected
     assert as_json("matrix", "--kubeconfig", plane.kubeconfig())["drivers"] == [m.GPU]

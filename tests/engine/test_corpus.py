@@ -9,6 +9,8 @@ from tests.support.commands import as_json, found
 FINDINGS = {
     "example.yaml": set(),
     "nvidia.yaml": {
+        ("escalation-path", "compute-domain-daemon-service-account"),
+        ("escalation-path", "dra-driver-nvidia-gpu-service-account-controller"),
         ("policy-inert", "resourceslices-policy-dra-driver-nvidia-gpu"),
         ("slice-writer-unguarded", "dra-driver-nvidia-gpu-service-account-kubeletplugin"),
     },
@@ -29,7 +31,9 @@ def answers(corpus):
 
 @pytest.mark.parametrize("file", FINDINGS)
 def test_findings(corpus, answers, file):
-    assert found(as_json("scan", corpus / file, "-n", answers[file]["namespace"])) == FINDINGS[file]
+    report = as_json("scan", corpus / file, "-n", answers[file]["namespace"])
+    assert found(report) == FINDINGS[file]
+    assert all(f["severity"] == "info" for f in report["findings"] if f["rule"] == "escalation-path")
 
 
 @pytest.mark.parametrize("file", FINDINGS)

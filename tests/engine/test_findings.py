@@ -64,7 +64,7 @@ def test_one_rbac_kind_makes_all_four_present():
 
 def test_refused_workloads_skip_only_the_rules_that_use_them():
     audit = run_audit(state_of(m.plugin(m.STATUS, m.any_node()), refused=["Deployment"]))
-    assert set(audit.skipped) & ON_RBAC == {"node-driver-any-node", "controller-own-node-only"}
+    assert set(audit.skipped) & ON_RBAC == {"node-driver-any-node", "controller-own-node-only", "escalation-path"}
     assert [finding.rule.id for finding in audit.findings] == ["driver-grant-unscoped"]
 
 

@@ -24,7 +24,7 @@ from tests.support.audit_events import event
 pytestmark = pytest.mark.django_db
 
 SECRET = "secret-tenant"
-POSTS_ONLY = re.compile(r"/(start|waive|revoke|send|delete|test)/$|^/clusters/.*/webhooks/.")
+POSTS_ONLY = re.compile(r"/(start|driver|waive|revoke|send|delete|test)/$|^/clusters/.*/webhooks/.")
 OBJECTS = [
     m.meta(m.sharing_namespace(SECRET), labels={m.ADMIN_LABEL: "true"}),
     *m.plugin(m.STATUS),
@@ -97,7 +97,12 @@ def addresses(snapshot):
     filled = [
         fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes if not POSTS_ONLY.search(route)
     ]
-    return [*filled, "/clusters/prod/matrix/?view=admin", "/clusters/prod/admin-access/?group=device"]
+    return [
+        *filled,
+        "/clusters/prod/matrix/?view=admin",
+        "/clusters/prod/matrix/?view=indirect",
+        "/clusters/prod/admin-access/?group=device",
+    ]
 
 
 def test_nothing_is_served_without_sign_in(addresses):

@@ -1,0 +1,71 @@
+"""What an overlay adds to a source's findings and grants, and what it takes away."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from audit.engine import Audit
+from audit.evidence_change import growth
+from audit.facts import Confirm
+from audit.findings import Finding
+from audit.grants import Grant
+from audit.matrix import Matrix
+from claims.kinds import Kind
+from claims.objects import Record
+from claims.refs import Ref
+from claims.state import ClusterState
+
+
+class Change(StrEnum):
+    ADDED = "added"
+    WIDENED = "widened"
+    NARROWED = "narrowed"
+    REMOVED = "removed"
+
+
+@dataclass(frozen=True)
+class FindingChanges:
+    marks: dict[str, Change]  # by fingerprint
+    removed: list[Finding]
+
+
+def finding_changes(before: Audit, after: Audit) -> FindingChanges:
+    earlier, marks = {finding.fingerprint: finding for finding in before.findings}, {}
+    for finding in after.findings:
+        if not (old := earlier.pop(finding.fingerprint, None)):
+            marks[finding.fingerprint] = Change.ADDED
+        elif growth(old.evidence, old.severity, finding.evidence, finding.severity):
+            marks[finding.fingerprint] = Change.WIDENED
+    unknown = {*after.undecided, *after.unsettled}
+    return FindingChanges(
+        marks, [f for key, f in earlier.items() if key not in unknown and f.rule.id not in after.skipped]
+    )
+
+
+@dataclass(frozen=True)
+class GrantChanges:
+    marks: dict[str, Change]  # by a grant's key
+    removed: list[Grant]
+
+
+def grant_changes(before: Matrix, after: Matrix) -> GrantChanges:
+    earlier, marks = {grant.key: grant for holder in before.holders.values() for grant in holder.grants}, {}
+    for grant in (grant for holder in after.holders.values() for grant in holder.grants):
+        if not (old := earlier.pop(grant.key, None)):
+            marks[grant.key] = Change.ADDED
+        elif old.verbs != grant.verbs:
+            marks[grant.key] = Change.NARROWED if set(grant.verbs) < set(old.verbs) else Change.WIDENED
+    return GrantChanges(marks, list(earlier.values()))
+
+
+class OverlaidConfirm:
+    """A second look at a cluster must not undo the overlay."""
+
+    def __init__(self, cluster: Confirm, overlay: ClusterState, state: ClusterState) -> None:
+        self._cluster, self._overlay, self._state = cluster, overlay, state
+
+    def reread(self, ref: Ref) -> Record | None:
+        return self._state.get(ref) if self._overlay.get(ref) else self._cluster.reread(ref)
+
+    def relist(self, kind: Kind, field_selector: str) -> Sequence[Record]:
+        return self._cluster.relist(kind, field_selector)

@@ -1,0 +1,1 @@
+"""How a subject can obtain a capability that it lacks."""

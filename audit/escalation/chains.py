@@ -1,0 +1,179 @@
+"""The shortest chain from each subject to each capability, by one search backwards from those who hold it."""
+
+from collections import defaultdict, deque
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+from audit.escalation.graph import Crowd, Edge, Gained, Graph, Node
+from audit.escalation.moves import Way
+from audit.grants import STATUS, WRITE_VERBS, Capability, Path, paths_as_json, sorted_paths
+from audit.matrix import FOLDED, Matrix
+from audit.rbac import CLAIM_RESOURCES, group_matches, name_matches, resource_matches, verb_matches
+from audit.subjects import MASTERS, home_of, is_broad
+from claims.kinds import DRA_GROUP
+from claims.refs import Ref
+
+# For each capability that can be escalated to: the requests, one of which its holder may make.
+_REQUESTS = {
+    Capability.CLAIM_STATUS: list(product(WRITE_VERBS, [STATUS])),
+    Capability.SLICES: list(product(("create", *WRITE_VERBS), ["resourceslices"])),
+    Capability.ADMIN_ACCESS: list(product(["create"], CLAIM_RESOURCES)),
+}
+GOALS = tuple(_REQUESTS)
+_WAYS: list[Way | None] = list(Way)
+
+
+@dataclass(frozen=True)
+class Step:
+    way: Way
+    action: str
+    to: Ref  # a subject, or the role that is gained
+    namespace: str  # the account's, or where the role is gained; `*` for neither
+    paths: tuple[Path, ...]
+
+    @property
+    def cluster_wide(self) -> bool:
+        return bool(self.paths) and not any(path.binding.namespace for path in self.paths)
+
+    def __str__(self) -> str:
+        """It is evidence, so the wording is a stored format."""
+        return f"{self.action} {self.to.kind} {self.to.name}" + f" in namespace {self.namespace}" * (
+            self.namespace != "*"
+        )
+
+    def as_json(self) -> dict[str, Any]:
+        about = {"way": self.way.value, "action": self.action, "to": self.to.as_json(), "namespace": self.namespace}
+        return about | {"via": paths_as_json(self.paths)}
+
+
+@dataclass(frozen=True)
+class Chain:
+    subject: Ref
+    capability: Capability
+    steps: tuple[Step, ...]
+    expected: bool  # it crosses no line that the subject's own rights had not already given up
+
+    def as_json(self) -> dict[str, Any]:
+        about = {"subject": self.subject.as_json(), "capability": self.capability.value, "expected": self.expected}
+        return about | {"steps": [step.as_json() for step in self.steps]}
+
+
+def find_chains(matrix: Matrix) -> dict[Ref, list[Chain]]:
+    graph = Graph(matrix.state, matrix.rbac)
+    sources: dict[Node, list[tuple[Node, Edge]]] = defaultdict(list)
+    for node, edges in graph.edges.items():
+        for edge in edges:
+            sources[edge.to].append((node, edge))
+    found = defaultdict(list)
+    for capability, holding in _holding(matrix, graph).items():
+        search = _Search(graph, capability, holding, sources)
+        for subject in matrix.rbac.subjects:
+            if (chain := search.chain_of(subject)) and not matrix.rbac.is_cluster_admin(subject):
+                found[subject].append(chain)
+    return dict(sorted(found.items()))
+
+
+def _holding(matrix: Matrix, graph: Graph) -> dict[Capability, list[Node]]:
+    """In the order in which they are preferred as a chain's end: the cluster's own accounts before Kubernetes'."""
+    ranked: list[tuple[bool, Ref, str, Node, list[Capability]]] = []
+    for node in graph.edges:
+        if isinstance(node, Gained):
+            ranked.append((False, *node, node, [goal for goal in GOALS if _role_gives(matrix, node, goal)]))
+        elif node == MASTERS:
+            ranked.append((True, MASTERS, "", node, [g for g in GOALS if _can_be_held(matrix, g, "*")]))
+        elif isinstance(node, Ref) and matrix.rbac.is_bound(node) and (holder := matrix.find(node)):
+            ranked.append((holder.standing in FOLDED, node, "", node, [goal for goal in GOALS if holder.holding(goal)]))
+    ranked.sort(key=lambda entry: entry[:3])
+    return {goal: [node for *_, node, held in ranked if goal in held] for goal in GOALS}
+
+
+def _can_be_held(matrix: Matrix, goal: Capability, namespace: str) -> bool:
+    if goal is Capability.ADMIN_ACCESS:
+        labelled = matrix.state.admin_namespaces
+        return bool(labelled) if namespace == "*" else namespace in labelled
+    return namespace == "*" or goal is not Capability.SLICES
+
+
+def _role_gives(matrix: Matrix, gained: Gained, goal: Capability) -> bool:
+    return _can_be_held(matrix, goal, gained.namespace) and any(
+        verb_matches(rule, verb) and resource_matches(rule, resource) and name_matches(rule, "")
+        for rule, _ in matrix.rbac.rules_of(gained.role)
+        if group_matches(rule, DRA_GROUP)
+        for verb, resource in _REQUESTS[goal]
+    )
+
+
+class _Search:
+    def __init__(
+        self, graph: Graph, capability: Capability, holding: list[Node], sources: dict[Node, list[tuple[Node, Edge]]]
+    ) -> None:
+        self._graph, self._capability = graph, capability
+        self._steps_left = dict.fromkeys(holding, 0)
+        self._rank = {node: rank for rank, node in enumerate(holding)}  # of the holder that each node leads to
+        self._next: dict[Node, Edge] = {}
+        level = deque(holding)
+        while level:
+            further: dict[Node, Edge] = {}
+            while level:
+                node = level.popleft()
+                for source, edge in sources.get(node, ()):
+                    if source not in self._steps_left:
+                        if edge.way:
+                            further[source] = min(further.get(source, edge), edge, key=self._preference)
+                        else:
+                            self._settle(source, edge)
+                            level.append(source)
+            for source, edge in further.items():
+                if source not in self._steps_left:
+                    self._settle(source, edge)
+                    level.append(source)
+
+    def _preference(self, edge: Edge) -> tuple[int, int, int]:
+        return self._steps_left[edge.to], self._rank[edge.to], _WAYS.index(edge.way)
+
+    def _settle(self, node: Node, edge: Edge) -> None:
+        self._steps_left[node] = self._steps_left[edge.to] + bool(edge.way)
+        self._next[node], self._rank[node] = edge, self._rank[edge.to]
+
+    def chain_of(self, subject: Ref) -> Chain | None:
+        """Of the chains that start with a right given to this very subject: a group answers for its own."""
+        if not self._steps_left.get(subject):
+            return None
+        own = (edge for edge in self._graph.edges[subject] if edge.to in self._steps_left and _is_own(subject, edge))
+        shortest_first = sorted(own, key=self._preference)
+        options = [steps for edge in shortest_first if (steps := self._follow(subject, edge))]
+        if not options:
+            return None
+        # An administrator in all but name gains nothing by its narrower rights.
+        wide = [steps for steps in options if steps[0].cluster_wide and not is_broad(subject)]
+        crossing = [] if wide else [steps for steps in options if _crosses(subject, steps)]
+        return Chain(subject, self._capability, (wide or crossing or options)[0], expected=not crossing)
+
+    def _follow(self, subject: Ref, first: Edge) -> tuple[Step, ...]:
+        """Empty if it leads back through the subject."""
+        steps, actor = [], subject
+        edge: Edge | None = first
+        while edge:
+            if edge.way:
+                to = edge.to
+                while isinstance(to, Crowd):
+                    to = self._next[to].to
+                if to == subject:
+                    return ()
+                target, namespace = to if isinstance(to, Gained) else (to, to.namespace or "*")
+                paths = sorted_paths({Path.of(actor, *right) for right in edge.rights})
+                steps.append(Step(edge.way, edge.action, target, namespace, paths))
+                actor = to if isinstance(to, Ref) else actor
+            edge = self._next.get(edge.to)
+        return tuple(steps)
+
+
+def _is_own(subject: Ref, edge: Edge) -> bool:
+    return any(permission.holder == subject and not permission.built_in for permission, _ in edge.rights)
+
+
+def _crosses(subject: Ref, steps: tuple[Step, ...]) -> bool:
+    """Whether it leaves the subject's own namespace by a right that was meant for one namespace."""
+    away = [step.to.kind != "ServiceAccount" or step.namespace != home_of(subject) for step in steps]
+    return away[-1] and not (away.index(True) and steps[away.index(True)].cluster_wide)

@@ -1,0 +1,1 @@
+"""The least RBAC that answers a finding, proved before it is shown."""

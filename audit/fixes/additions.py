@@ -1,0 +1,43 @@
+"""A missing right, as a new role and binding, so that no chart's object is edited."""
+
+import re
+from collections.abc import Container, Iterator
+from itertools import count
+
+from audit.fixes.corrections import binding_rule, driver_rule
+from audit.fixes.jobs import Job
+from claims.kinds import RBAC_GROUP
+from claims.objects import Binding, PolicyRule, Record, Role
+from claims.refs import Ref
+
+
+def for_binding(job: Job, taken: Container[Ref]) -> Iterator[Record]:
+    """The server asks for it without a namespace."""
+    return _granting(job.subject, "binding", "", binding_rule(job.verbs), taken)
+
+
+def for_device_status(job: Job, taken: Container[Ref]) -> Iterator[Record]:
+    if not job.drivers or not job.nodes:
+        raise job.unknown()
+    everywhere = job.status.get("*", set())
+    for namespace, verbs in sorted(job.status.items()):
+        if needed := verbs if namespace == "*" else verbs - everywhere:
+            rule = driver_rule(job.nodes, needed, job.drivers)
+            yield from _granting(job.subject, "device-status", namespace.strip("*"), rule, taken)
+
+
+def _granting(subject: Ref, what: str, namespace: str, rule: PolicyRule, taken: Container[Ref]) -> Iterator[Record]:
+    role_kind = "Role" if namespace else "ClusterRole"
+    binding_kind = f"{role_kind}Binding"
+    plain = re.sub(r"[^a-zA-Z0-9.@_-]+", "-", subject.name)[:100]
+    # Two people's names may differ only in what a role's name cannot hold.
+    who = f"{subject.namespace or subject.kind.lower()}:{plain}{'' if plain == subject.name else f'-{subject.key[:8]}'}"
+    if subject.namespace in ("user", "group"):
+        who = f"account:{who}"
+    names = (f"claimwatch:{who}:{what}{f'-{number}' if number > 1 else ''}" for number in count(1))
+    name = next(
+        n for n in names if all(Ref(RBAC_GROUP, k, namespace, n) not in taken for k in (role_kind, binding_kind))
+    )
+    role = Role(kind=role_kind, name=name, namespace=namespace, rules=(rule,))
+    yield role
+    yield Binding(kind=binding_kind, name=name, namespace=namespace, role=role.ref, subjects=(subject,))

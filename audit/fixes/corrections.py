@@ -1,0 +1,88 @@
+"""A role whose rule for a 1.36 permission is too wide or can never match, with that rule put right."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+
+from audit.access import NODE_VERB_PREFIXES, is_driver_name
+from audit.defaults import is_built_in_role
+from audit.fixes.jobs import Job, Unfixable
+from audit.grants import BINDING, DRIVER, WRITE_VERBS, Path
+from audit.matrix import Matrix
+from audit.rbac import verb_matches
+from audit.subjects import is_broad
+from claims import kinds
+from claims.kinds import DRA_GROUP
+from claims.objects import PolicyRule, Role
+
+_SPELLINGS = {DRIVER: (DRIVER, "*/driver", "resourceclaims/*"), BINDING: (BINDING, "*/binding")}
+_BY_HAND = "Change it where it comes from, or bind the subject to a role of its own"
+
+
+def driver_rule(nodes: str, verbs: Iterable[str], drivers: Iterable[str]) -> PolicyRule:
+    spelt = tuple(NODE_VERB_PREFIXES[nodes] + verb for verb in sorted(verbs))
+    return PolicyRule(spelt, (DRA_GROUP,), (DRIVER,), tuple(drivers))
+
+
+def binding_rule(verbs: Iterable[str]) -> PolicyRule:
+    return PolicyRule(tuple(sorted(verbs)), (DRA_GROUP,), (BINDING,))
+
+
+def role_to_correct(path: Path, matrix: Matrix) -> Role:
+    ref, state = path.role, matrix.state
+    role = matrix.rbac.roles[ref]
+    if is_built_in_role(ref):
+        raise Unfixable(f"{ref} is built in, so it is not changed. Bind the subject to a role of its own instead.")
+    if role.aggregates:
+        source = f" It has the rule from {path.written_in}." if path.written_in != ref else ""
+        raise Unfixable(f"{ref} is aggregated, so it is not changed.{source} {_BY_HAND}.")
+    if matrix.rbac.lends(ref):
+        raise Unfixable(f"{ref} lends its rules to an aggregated role, so it is not changed. {_BY_HAND}.")
+    if any(map(is_broad, matrix.rbac.bound_to(ref))):
+        raise Unfixable(f"{ref} is bound to a broad group, whose members' needs are not known. {_BY_HAND}.")
+    written = path.rule
+    if "*" in written.resources or ("*/binding" in written.resources and written.api_groups != (DRA_GROUP,)):
+        raise Unfixable(
+            f"{ref} gives this by a wildcard, and nothing says what else the subject needs of it. "
+            "List the resources that it uses, by name."
+        )
+    if kinds.POLICIES in state.predates:
+        raise Unfixable("The source is from a release that did not keep all of a role's rules. Read the cluster anew.")
+    return role
+
+
+def corrected(role: Role, faults: dict[PolicyRule, set[str]], job: Job, *, may_bind: bool) -> Role:
+    """`faults` has, for each rule, the subresources on which it is wrong. The rest of such a rule stays."""
+
+    def rules() -> Iterator[PolicyRule]:
+        for rule in role.rules:
+            wrong = faults.get(rule, set())
+            spellings = {spelling for resource in wrong for spelling in _SPELLINGS[resource]}
+            if rest := tuple(resource for resource in rule.resources if resource not in spellings):
+                yield replace(rule, resources=rest)
+            if DRIVER in wrong and not {DRIVER, "*/driver"}.isdisjoint(rule.resources):
+                yield from _for_driver(rule, job)
+            if BINDING in wrong and may_bind:
+                yield binding_rule(job.verbs)
+
+    return replace(role, rules=tuple(rules()))
+
+
+def _for_driver(rule: PolicyRule, job: Job) -> Iterator[PolicyRule]:
+    named = list(filter(is_driver_name, rule.resource_names))
+    if not (drivers := named or job.drivers):
+        raise job.unknown()
+    given = {
+        nodes: [verb for verb in WRITE_VERBS if verb_matches(rule, prefix + verb)]
+        for nodes, prefix in NODE_VERB_PREFIXES.items()
+    }
+    if any(given.values()) and (named or not rule.resource_names):
+        # It works, so it only gets narrower.
+        anywhere, own = ({*given[nodes]}.intersection(job.verbs) for nodes in ("any", "own"))
+        reach = {"own": anywhere | own} if job.nodes == "own" else {"any": anywhere, "own": own - anywhere}
+        yield from (driver_rule(nodes, verbs, drivers) for nodes, verbs in reach.items() if verbs)
+        return
+    meant = [nodes for nodes, prefix in NODE_VERB_PREFIXES.items() if any(v.startswith(prefix) for v in rule.verbs)]
+    if not (nodes := job.nodes or (meant[0] if len(meant) == 1 else None)):
+        raise job.unknown(drivers)
+    yield driver_rule(nodes, job.verbs, drivers)

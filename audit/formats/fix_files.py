@@ -1,0 +1,98 @@
+"""Fixes as YAML for `kubectl apply`, with comments that say what each object is for."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from audit.fixes.planner import Fix, Remedy
+from audit.formats.as_yaml import comment, to_yaml
+from audit.grants import DRIVER
+from audit.wording import listing
+from claims.kinds import RBAC_GROUP
+from claims.objects import Binding, PolicyRule, Record, Role
+from claims.refs import Ref
+from claims.state import ClusterState
+
+
+def fixes_yaml(fixes: Iterable[Fix], state: ClusterState) -> str:
+    return "\n".join(fix_yaml(fix, state) for fix in fixes)
+
+
+def fix_yaml(fix: Fix, state: ClusterState) -> str:
+    """It may be comments alone."""
+    documents = [comment(_changes(role, state)) + _yaml(role) for role in fix.corrected]
+    documents += map(_yaml, fix.added)
+    heading = comment(sentence for remedy in fix.remedies for sentence in sentences(remedy))
+    return heading + "".join(f"---\n{document}" for document in documents)
+
+
+def sentences(remedy: Remedy) -> Iterator[str]:
+    job = remedy.job
+    if remedy.answered:
+        yield f"{job.subject}: fixes {listing(remedy.answered, most=8)}."
+        rules = [rule for record in remedy.added if isinstance(record, Role) for rule in record.rules]
+        for rule in dict.fromkeys(rules):
+            yield f"It gains {_in_words(rule)}."
+        if job.because and (remedy.corrected or any(DRIVER in rule.resources for rule in rules)):
+            yield f"Its driver is {listing(job.drivers)}: {job.because}."
+    by_reason = defaultdict(list)
+    for about, why in remedy.left.items():
+        by_reason[why].append(about)
+    for why, abouts in by_reason.items():
+        yield f"{job.subject}: no fix for {listing(abouts, most=8)}."
+        yield why
+
+
+def _in_words(rule: PolicyRule) -> str:
+    whose = f" for {listing(rule.resource_names, most=20)}" if rule.resource_names else ""
+    return f"{listing(rule.verbs, most=20)} on {listing(rule.resources, most=20)}{whose}"
+
+
+def _changes(role: Role, state: ClusterState) -> Iterator[str]:
+    before = state.get(role.ref)
+    assert isinstance(before, Role)
+    yield f"This replaces {role.ref}. Its other rules stay as they are."
+    yield from (f"Out: {_in_words(rule)}." for rule in before.rules if rule not in role.rules)
+    yield from (f"In: {_in_words(rule)}." for rule in role.rules if rule not in before.rules)
+    yield _owner(role, state)
+
+
+def _owner(role: Role, state: ClusterState) -> str:
+    location = state.locations.get(role.ref)
+    owners = [f"the Helm release {role.release}"] if role.release else []
+    owners += [f"the chart {location.chart}"] if location and location.chart and not owners else []
+    owners += [str(location)] if location else []
+    owners += [str(role.owner)] if role.owner else []
+    whose = f"It comes from {', '.join(owners)}:" if owners else "If a chart or a file owns it,"
+    return f"{whose} change it there too, or the next upgrade undoes this."
+
+
+def _yaml(record: Record) -> str:
+    meta: dict[str, Any] = {"name": record.name, "namespace": record.namespace}
+    if isinstance(record, Role):
+        meta["labels"] = record.labels
+        body: dict[str, Any] = {"rules": _rules(record)}
+    else:
+        assert isinstance(record, Binding)
+        role = {"apiGroup": RBAC_GROUP, "kind": record.role.kind, "name": record.role.name}
+        body = {"roleRef": role, "subjects": list(map(_subject, record.subjects))}
+    head = {"apiVersion": f"{RBAC_GROUP}/v1", "kind": record.kind, "metadata": _stated(meta)}
+    return to_yaml(head | body, for_people=True)
+
+
+def _rules(role: Role) -> list[dict[str, Any]]:
+    on_resources = (
+        {"apiGroups": r.api_groups, "resources": r.resources, "resourceNames": r.resource_names, "verbs": r.verbs}
+        for r in role.rules
+    )
+    on_urls = ({"nonResourceURLs": rule.urls, "verbs": rule.verbs} for rule in role.url_rules)
+    return [{name: list(values) for name, values in _stated(rule).items()} for rule in (*on_resources, *on_urls)]
+
+
+def _subject(subject: Ref) -> dict[str, str]:
+    group = "" if subject.namespace else RBAC_GROUP
+    return _stated({"apiGroup": group, "kind": subject.kind, "name": subject.name, "namespace": subject.namespace})
+
+
+def _stated(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value}

@@ -1,0 +1,53 @@
+"""The rule on what a subject can obtain."""
+
+from collections.abc import Iterator
+
+from audit.escalation.chains import Chain
+from audit.facts import Facts
+from audit.findings import Severity, Unseen, Violation, rule
+from audit.grants import sorted_paths
+from audit.subjects import is_broad
+from audit.wording import count, listing
+from claims import kinds
+
+
+@rule(
+    id="escalation-path",
+    severity=Severity.HIGH,
+    title="A subject can obtain rights over devices",
+    when="A subject lacks claim-status, slices or admin-access and can obtain it: by creating or changing a pod or "
+    "workload, by exec, by minting a token, by impersonation, or with bind or escalate. It is info where the first "
+    "step is a cluster-wide right, or the subject is an account of the target's own namespace.",
+    risk="The matrix shows it without these rights, yet nothing keeps it from them. Whoever can start a pod in a "
+    "driver's namespace holds the driver's token.",
+    remedy="Take away the right of the first step, or move the account that it reaches into a namespace where only "
+    "administrators can start pods.",
+    controls=("CIS 5.1.4", "CIS 5.1.8", "CIS 5.1.13", "NIST AC-6", "NIST AC-6(10)"),
+    needs=kinds.RBAC,
+    uses=(*kinds.WORKLOADS, kinds.PODS),
+)
+def escalation_path(facts: Facts) -> Iterator[Violation | Unseen]:
+    if facts.state.coverage[kinds.NAMESPACES].refused:
+        yield Unseen()  # chains to admin access end in labelled namespaces
+    for subject, chains in facts.escalations.items():
+        steps = [step for chain in chains for step in chain.steps]
+        yield Violation(
+            subject,
+            _message(chains),
+            evidence=[f"{c.capability}: step {n}: {step}" for c in chains for n, step in enumerate(c.steps, 1)],
+            related=[ref for step in steps for ref in (step.to, *(path.binding for path in step.paths))],
+            paths=sorted_paths({path for chain in chains for path in chain.steps[0].paths}),
+            severity=Severity.INFO if all(chain.expected for chain in chains) else None,
+        )
+
+
+def _message(chains: list[Chain]) -> str:
+    telling = [chain for chain in chains if not chain.expected] or chains
+    shortest = min(telling, key=lambda chain: len(chain.steps))
+    who = "Every member" if is_broad(shortest.subject) else "It"
+    gain = f"{who} can obtain the right to {listing(chain.capability.meaning for chain in telling)}"
+    if not shortest.expected:
+        return f"{gain}, in {count(len(shortest.steps), 'step')}."
+    if shortest.steps[0].cluster_wide:
+        return f"{gain}, by a cluster-wide right: it is an administrator in all but name."
+    return f"{gain}, through an account of its own namespace."

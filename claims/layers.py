@@ -1,0 +1,63 @@
+"""The whole objects of an overlay and of what it lies over, as one source for admission policies."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import msgspec
+
+from claims.catalogue import Catalogue, Resource
+from claims.refs import Location, Ref
+from claims.whole import WholeObjects, identity
+
+
+class Layers:
+    def __init__(self, below: WholeObjects, above: WholeObjects, labels: dict[str, dict[str, str]]) -> None:
+        """`labels` are those that each namespace of the manifests ends up with."""
+        self.below, self.above, self.live, self._labels = below, above, below.live, labels
+        self._new: set[Resource] = set()
+
+    def catalogue(self, groups: Iterable[str]) -> Catalogue:
+        groups = list(groups)
+        known, defined = self.below.catalogue(groups), self.above.catalogue(groups)
+        merged = dict(known.groups)
+        for resource in (resource for group in defined.partial for resource in defined.groups[group]):
+            if not known.find(resource.api_version, resource.kind):
+                self._new.add(resource)
+                merged[resource.group] = (*merged.get(resource.group, ()), resource)
+        partly_known = {group for group in defined.partial if not known.knows(group)}
+        return msgspec.structs.replace(known, groups=merged, partial=known.partial | partly_known)
+
+    def held(self) -> list[Resource]:
+        return [*self.above.held(), *self.below.held()]
+
+    def pages(self, resource: Resource, namespace: str = "", name: str = "", labels: str = "") -> Iterator[list[Any]]:
+        yield from self.pages_of(self.above, resource, namespace, name, labels)
+        if not self.is_new(resource):
+            yield from self.pages_of(self.below, resource, namespace, name, labels)
+
+    def is_new(self, resource: Resource) -> bool:
+        """Whether only the manifests define it, so that the cluster cannot be asked for it."""
+        return self.live and resource in self._new
+
+    def pages_of(self, layer: WholeObjects, resource: Resource, *narrowed: str) -> Iterator[list[Any]]:
+        pages = layer.pages(resource, *narrowed)
+        if layer is self.above:
+            of_namespaces = (resource.group, resource.kind) == ("", "Namespace")
+            return (list(map(self._labelled, page)) for page in pages) if of_namespaces else pages
+        same_kind = (one for one in self.above.held() if (one.group, one.kind) == (resource.group, resource.kind))
+        covered = {identity(item) for one in same_kind for page in self.above.pages(one) for item in page}
+        return ([item for item in page if identity(item) not in covered] for page in pages) if covered else pages
+
+    def _labelled(self, item: Any) -> bytes:
+        body = msgspec.json.decode(item)
+        body["metadata"]["labels"] = self._labels.get(identity(item)[1], {})
+        return msgspec.json.encode(body)
+
+    def replaced(self) -> list[tuple[Resource, str]]:
+        return [*self.below.replaced(), *self.above.replaced()]
+
+    def schema(self, resource: Resource) -> Any:
+        return self.above.schema(resource) or self.below.schema(resource)
+
+    def location(self, ref: Ref) -> Location | None:
+        return self.above.location(ref) or self.below.location(ref)

@@ -1,0 +1,53 @@
+"""What a cluster would hold if some manifests were applied to it."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from claims import kinds
+from claims.layers import Layers
+from claims.objects import Binding, Claim, Namespace, Node, Pod, Record, Role
+from claims.parameters import collect_for_policies
+from claims.sources.progress import Progress
+from claims.state import ClusterState, Coverage
+
+_WITH_OVERLAY = {Coverage.ABSENT: Coverage.PARTIAL, Coverage.NOT_SERVED: Coverage.COLLECTED}
+
+
+def lay_over(below: ClusterState, above: ClusterState, progress: Progress) -> ClusterState:
+    """Like `kubectl apply`, it deletes nothing. `below` stays as it is."""
+    applied = [_applied(record, below, progress) for record in above.all(Record, *kinds.KINDS.values())]
+    state = below.with_records(applied)
+    if above.records[kinds.CLUSTER_ROLES]:
+        state = state.with_records(_to_aggregate_again(state))
+    state.locations = below.locations | above.locations
+    state.passed_over = [*below.passed_over, *above.passed_over]
+    state.coverage = {
+        kind: seen if above.coverage[kind] is Coverage.ABSENT else _WITH_OVERLAY.get(seen, seen)
+        for kind, seen in below.coverage.items()
+    }
+    state.parameters = dict(below.parameters)
+    if below.whole and above.whole:
+        labels = {record.name: record.labels for record in applied if isinstance(record, Namespace)}
+        collect_for_policies(state, Layers(below.whole, above.whole, labels), complete=below.whole_is_complete)
+    return state
+
+
+def _applied(record: Record, below: ClusterState, progress: Progress) -> Record:
+    if not (stored := below.get(record.ref)):
+        return record if record.created else replace(record, created=below.taken_at)
+    if isinstance(stored, Pod | Claim) and stored.uid:
+        return stored  # its spec cannot change, and a manifest has no status
+    if isinstance(record, Binding) and isinstance(stored, Binding) and record.role != stored.role:
+        progress.warn(f"{record.ref} would be refused, as its roleRef changes; it is taken as deleted and made anew")
+    if isinstance(record, Node) and isinstance(stored, Node):
+        return replace(stored, labels=stored.labels | record.labels)
+    if isinstance(record, Namespace) and isinstance(stored, Namespace):
+        allowed = stored.allows_shared_cpus or record.allows_shared_cpus
+        return replace(stored, labels=stored.labels | record.labels, allows_shared_cpus=allowed)
+    return replace(record, uid=stored.uid, created=stored.created, release=record.release or stored.release)
+
+
+def _to_aggregate_again(state: ClusterState) -> Iterator[Role]:
+    """An aggregated role without a UID is filled in from its lenders, as the controller would."""
+    return (replace(role, uid="") for role in state.all(Role, kinds.CLUSTER_ROLES) if role.aggregates)

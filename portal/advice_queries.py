@@ -1,0 +1,81 @@
+"""What pages, routes and reports read of readiness, fixes and escalation."""
+
+from collections import Counter
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from django.conf import settings
+from django.db.models import Count, QuerySet
+
+from audit.models import Escalation, Fix, Readiness, RecordedDriver
+from claims.models import Cluster
+from claims.refs import Ref
+from claims.visibility import Reader
+from portal import queries
+from portal.timeline_queries import watch_of
+
+HIDDEN_FIX = "Its fix names other tenants' objects, so it is shown to those who see the whole cluster."
+_HIDDEN_STEP = {"way": "hidden", "action": "go on through another tenant's namespace", "to": None, "namespace": None}
+
+
+def readiness(user: Reader, cluster: Cluster) -> QuerySet[Readiness]:
+    return Readiness.objects.visible_to(user).filter(cluster=cluster).as_of()
+
+
+def outlooks(user: Reader, clusters: Sequence[Cluster]) -> dict[int, Counter[str] | None]:
+    """For each cluster's id, how many subjects have each outlook. None where that has not been worked out."""
+    tallies = {c.pk: Counter[str]() if c.last_scan_id else None for c in clusters}
+    rows = Readiness.objects.visible_to(user).filter(cluster__in=list(tallies), folded=False).as_of()
+    for cluster_id, outlook, number in rows.values_list("cluster", "outlook").annotate(Count("pk")):
+        tallies[cluster_id] = (tallies[cluster_id] or Counter()) + Counter({outlook: number})
+    return {c.pk: None if c.advice_asked_at and not tallies[c.pk] else tallies[c.pk] for c in clusters}
+
+
+def period_observed(cluster: Cluster) -> tuple[datetime, datetime] | None:
+    """That of the imported audit logs, less what pruning has taken of ordinary claims."""
+    watch = watch_of(cluster)
+    if not (since := watch.log_since) or not watch.log_until:
+        return None
+    if cluster.pruned_before:
+        since = max(since, cluster.pruned_before + settings.KEEP_AUDIT - settings.KEEP_ORDINARY)
+    return (since, watch.log_until) if since <= watch.log_until else None
+
+
+def fixes_json(user: Reader, cluster: Cluster, keys: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """By the subject's key."""
+
+    def shown(fix: Fix) -> dict[str, Any]:
+        if fix.names_others and not user.scope.sees_whole(cluster.pk):
+            return {"answers": [], "left": dict.fromkeys([*fix.answers, *fix.left], HIDDEN_FIX), "yaml": None}
+        return {"answers": fix.answers, "left": fix.left, "yaml": fix.yaml or None}
+
+    return {fix.key: shown(fix) for fix in Fix.objects.visible_to(user).filter(cluster=cluster, key__in=keys).as_of()}
+
+
+def readiness_json(user: Reader, cluster: Cluster, rows: Sequence[Readiness]) -> list[dict[str, Any]]:
+    fixes, observed = fixes_json(user, cluster, [row.key for row in rows]), period_observed(cluster)
+    return [
+        {name: getattr(row, name) for name in ("key", "outlook", "folded", "workloads", "drivers", "loses", "observed")}
+        | {"subject": row.subject.as_json(), "note": row.note or None, "fix": fixes.get(row.key)}
+        | {"unused": row.unused if observed else []}
+        for row in rows
+    ]
+
+
+def recorded_drivers(user: Reader, cluster: Cluster) -> QuerySet[RecordedDriver]:
+    return RecordedDriver.objects.visible_to(user).filter(cluster=cluster)
+
+
+def escalations(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[Escalation]:
+    rows = Escalation.objects.visible_to(user).filter(cluster=cluster).as_of(at)
+    return rows.none() if queries.is_pruned(cluster, at) else rows
+
+
+def chains_json(user: Reader, row: Escalation) -> list[dict[str, Any]]:
+    def shown(step: dict[str, Any]) -> dict[str, Any]:
+        there = step["namespace"] == "*" or user.scope.sees_namespace(row.cluster_id, step["namespace"])
+        reached = step if there and user.scope.sees(row.cluster_id, Ref.from_json(step["to"])) else _HIDDEN_STEP
+        return reached | {"via": queries.visible_via(user, row.cluster_id, step["via"]) if reached is step else []}
+
+    return [chain | {"steps": list(map(shown, chain["steps"]))} for chain in row.chains]

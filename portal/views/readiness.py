@@ -1,0 +1,55 @@
+from django.contrib import messages
+from django.http import HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.views.decorators.http import require_POST
+
+from audit.readiness import Outlook
+from portal import advice_queries, queries
+from portal.inputs.drivers import DriverRecordInput
+from portal.views.visit import Visit, cluster_page
+
+_BY_NAME = ("subject_namespace", "subject_name", "pk")
+
+
+@cluster_page("readiness")
+def readiness(visit: Visit) -> HttpResponse:
+    user, cluster = visit.user, visit.cluster
+    rows = advice_queries.readiness(user, cluster).order_by(*_BY_NAME)
+    pages = {
+        "breaking": visit.page(rows.filter(outlook=Outlook.BREAKS), size=10),
+        "others": visit.page(
+            rows.filter(folded=False).exclude(outlook=Outlook.BREAKS).order_by("-outlook", *_BY_NAME), "others"
+        ),
+        "folded": visit.page(rows.filter(folded=True), "folded", size=25),
+    }
+    shown = advice_queries.readiness_json(user, cluster, [row for page in pages.values() for row in page])
+    by_key = {row["key"]: row for row in shown}
+    with_a_page = set(queries.holders(user, cluster).filter(key__in=list(by_key)).values_list("key", flat=True))
+    return visit.render(
+        "readiness",
+        tally=advice_queries.outlooks(user, [cluster])[cluster.pk],
+        period=advice_queries.period_observed(cluster),
+        with_a_page=with_a_page,
+        may_record=user.scope.may_scan(cluster.pk),
+        pages=pages,
+        rows={name: [by_key[row.key] for row in page] for name, page in pages.items()},
+    )
+
+
+@require_POST
+@cluster_page("readiness")
+def record_driver(visit: Visit, key: str) -> HttpResponse:
+    account = get_object_or_404(
+        queries.holders(visit.user, visit.cluster), key=key, subject_kind="ServiceAccount"
+    ).subject
+    drivers = visit.request.POST.get("drivers", "").replace(",", " ").split()
+    given = {"namespace": account.namespace, "account": account.name, "drivers": drivers}
+    form = DriverRecordInput(data=given, context={"user": visit.user, "cluster": visit.cluster})
+    if form.is_valid():
+        form.save()
+        messages.success(visit.request, f"{'Recorded' if drivers else 'Forgot'} the driver of {account.path}.")
+    else:
+        messages.error(visit.request, "Nothing was recorded. A driver's name looks like gpu.example.com.")
+    if visit.request.POST.get("back") == "readiness":
+        return redirect("readiness", visit.cluster.slug)
+    return redirect("subject", visit.cluster.slug, key)

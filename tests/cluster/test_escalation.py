@@ -1,0 +1,186 @@
+"""Each kind of step is done on a real server, and its near miss is refused there. Claimwatch must agree."""
+
+import pytest
+
+from tests.support import manifests as m
+from tests.support.commands import as_json, scan
+from tests.support.control_plane import collection_path, control_plane
+
+DRIVER = "system:serviceaccount:dra:plugin"
+AS_TENANT = {"user": "tenant"}
+RUNNING = [m.pod("running"), m.workload("Deployment", "idle", runs_as="bystander")]
+CLUSTER = [
+    m.namespace("dra"),
+    m.namespace("other"),
+    m.service_account(),
+    m.service_account("bystander"),
+    m.service_account("plugin", "other"),
+    *m.plugin(m.SLICES),
+    m.binding("people", "plugin", m.user("publisher"), m.group("publishers")),
+    m.role("harmless", m.rule("configmaps", "get", group="")),
+    m.binding("harmless", "harmless", m.user("tenant")),
+    *RUNNING,
+]
+
+
+@pytest.fixture(scope="module")
+def strict_plane():
+    with control_plane(aggregate=False, accounts=True) as plane:
+        plane.create(*CLUSTER)
+        plane._created.clear()
+        yield plane
+
+
+def publishes(plane, **who):
+    return plane.dry_run(m.resource_slice("forged"), **who).status == 201
+
+
+def creating(kind):
+    def attempt(plane):
+        made = m.pod("new") if kind == "Pod" else m.workload(kind, "new")
+        if kind == "ReplicationController":
+            made |= {"apiVersion": "v1", "spec": made["spec"] | {"selector": {"app": "new"}}}
+        response = plane.dry_run(made, **AS_TENANT)
+        return response.status == 201 and '"serviceAccountName":"plugin"' in response.data.decode()
+
+    return attempt
+
+
+def patching(path, patch):
+    headers = {"Content-Type": "application/strategic-merge-patch+json"}
+    return lambda plane: plane.request("PATCH", f"{path}?dryRun=All", patch, headers=headers, **AS_TENANT).status == 200
+
+
+def may_exec(plane):
+    asked = {"verb": "create", "resource": "pods", "subresource": "exec", "namespace": "dra", "name": "running"}
+    return plane.allowed([("tenant", [], asked)])[0]
+
+
+def minting(plane):
+    response = plane.request("POST", "/api/v1/namespaces/dra/serviceaccounts/plugin/token", {}, **AS_TENANT)
+    token = response.status == 201 and response.json()["status"]["token"]
+    return bool(token) and publishes(plane, headers={"Authorization": f"Bearer {token}"})
+
+
+def impersonating(user, group=None):
+    headers = {"Impersonate-User": user} | ({"Impersonate-Group": group} if group else {})
+    return lambda plane: publishes(plane, headers=headers, **AS_TENANT)
+
+
+def binding_itself(plane):
+    return plane.dry_run(m.binding("mine", "plugin", m.user("tenant")), **AS_TENANT).status == 201
+
+
+def widening(plane):
+    role = plane.call("GET", f"{collection_path(m.role('harmless'))}/harmless")
+    return plane.dry_run(role | {"rules": [m.SLICES]}, "PUT", **AS_TENANT).status == 200
+
+
+def core(resources, verbs, *names):
+    return m.rule(resources, verbs, names, group="")
+
+
+def rbac(resources, verbs, *names):
+    return m.rule(resources, verbs, names, group=m.RBAC)
+
+
+def apps(resources, verbs, *names):
+    return m.rule(resources, verbs, names, group="apps")
+
+
+POD = "/api/v1/namespaces/dra/pods/running"
+MAKERS = {
+    "Pod": "",
+    "ReplicationController": "",
+    **dict.fromkeys(("DaemonSet", "Deployment", "StatefulSet", "ReplicaSet"), "apps"),
+    **dict.fromkeys(("Job", "CronJob"), "batch"),
+}
+# The attempt; where, and by which rules, it works; and the same for its near miss.
+STEPS = {
+    **{
+        f"create a {kind}": (
+            creating(kind),
+            ("dra", [m.rule(f"{kind.lower()}s", "create", group=group)]),
+            ("other", [m.rule(f"{kind.lower()}s", "create", group=group)]),
+        )
+        for kind, group in MAKERS.items()
+    },
+    "create by name": (creating("Pod"), ("dra", [core("pods", "create")]), ("dra", [core("pods", "create", "new")])),
+    "change a Deployment": (
+        patching(
+            "/apis/apps/v1/namespaces/dra/deployments/idle",
+            {"spec": {"template": {"spec": {"serviceAccountName": "plugin"}}}},
+        ),
+        ("dra", [apps("deployments", "patch", "idle")]),
+        ("dra", [apps("deployments", "patch", "missing"), apps("deployments/scale statefulsets", "patch")]),
+    ),
+    "change the image": (
+        patching(POD, {"spec": {"containers": [{"name": "main", "image": "mine"}]}}),
+        ("dra", [core("pods", "patch")]),
+        ("dra", [core("pods/status", "patch")]),
+    ),
+    "add a container": (
+        patching(f"{POD}/ephemeralcontainers", {"spec": {"ephemeralContainers": [{"name": "x", "image": "mine"}]}}),
+        ("dra", [core("pods/ephemeralcontainers", "patch")]),
+        ("dra", [core("pods/ephemeralcontainers", "get")]),
+    ),
+    "exec": (may_exec, ("dra", [core("pods/exec", "create", "running")]), ("dra", [core("pods/exec", "create", "x")])),
+    "mint a token": (
+        minting,
+        ("dra", [core("serviceaccounts/token", "create", "plugin")]),
+        ("dra", [core("serviceaccounts/token", "create", "bystander"), core("serviceaccounts", "create")]),
+    ),
+    "impersonate ServiceAccount": (
+        impersonating(DRIVER),
+        ("dra", [core("serviceaccounts", "impersonate")]),
+        (None, [core("users", "impersonate", DRIVER)]),
+    ),
+    "impersonate User": (
+        impersonating("publisher"),
+        (None, [core("users", "impersonate", "publisher")]),
+        ("dra", [core("users", "impersonate", "publisher")]),
+    ),
+    "impersonate Group": (
+        impersonating("nobody", "publishers"),
+        (None, [core("groups", "impersonate", "publishers"), core("users", "impersonate", "nobody")]),
+        (None, [core("groups", "impersonate", "publishers")]),
+    ),
+    "bind itself": (
+        binding_itself,
+        (None, [rbac("clusterroles", "bind", "plugin"), rbac("clusterrolebindings", "create")]),
+        (None, [rbac("clusterroles", "bind", "harmless"), rbac("clusterrolebindings", "create")]),
+    ),
+    "bind with no binding": (
+        binding_itself,
+        (None, [rbac("clusterroles", "bind"), rbac("clusterrolebindings", "create")]),
+        (None, [rbac("clusterroles", "bind")]),
+    ),
+    "edit a ClusterRole": (
+        widening,
+        (None, [rbac("clusterroles", "escalate update", "harmless")]),
+        (None, [rbac("clusterroles", "update", "harmless"), rbac("clusterroles", "escalate", "view")]),
+    ),
+}
+
+
+def chains_to_slices(report):
+    findings = (f for f in report["findings"] if (f["rule"], f["object"]["name"]) == ("escalation-path", "tenant"))
+    return [(f["severity"], fact) for f in findings for fact in f["evidence"] if fact.startswith("slices")]
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_a_step_is_real_and_its_near_miss_is_refused(strict_plane, step):
+    plane, (attempt, *cases) = strict_plane, STEPS[step]
+    for (namespace, rules), works in zip(cases, (True, False), strict=True):
+        rights = m.granted("tenant", m.user("tenant"), *rules, namespace=namespace)
+        plane.create(*rights)
+        try:
+            plane.settle()
+            assert not publishes(plane, **AS_TENANT)
+            assert attempt(plane) is works
+            for report in (as_json("scan", "--kubeconfig", plane.kubeconfig()), scan([*CLUSTER, *rights])):
+                chains = chains_to_slices(report)
+                assert [severity for severity, _ in chains] == ["high" if namespace else "info"] * works
+                assert all(f"step 1: {step.split()[0]}" in fact for _, fact in chains)
+        finally:
+            plane.reset()

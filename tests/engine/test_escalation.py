@@ -1,0 +1,109 @@
+import json
+
+from audit.engine import run_audit
+from tests.support import manifests as m
+from tests.support.commands import matrix, run, scan, state_of
+
+DRIVER = [*m.plugin(m.SLICES), m.workload("DaemonSet")]
+
+
+def edits(subject, namespace):
+    return m.binding(f"{subject['name']}-edits", "edit", subject, namespace=namespace)
+
+
+def escalations(objects, *flags):
+    findings = (f for f in scan(objects, *flags)["findings"] if f["rule"] == "escalation-path")
+    return {f["object"]["name"]: (f["severity"], f["evidence"]) for f in findings}
+
+
+def test_a_chain_of_any_length_is_followed_round_a_cycle_by_its_shortest_way():
+    hops = [edits(m.account("hop", f"n{number}"), f"n{number + 1}") for number in range(12)]
+    ends = [edits(m.account("hop", "n12"), "dra"), edits(m.account("hop", "n12"), "n0"), edits(m.user("dev"), "n0")]
+    severity, evidence = escalations([*DRIVER, *hops, *ends])["dev"]
+    assert (severity, len(evidence)) == ("high", 14)
+    assert "slices: step 14: create a Pod under ServiceAccount plugin in namespace dra" in evidence
+    assert len(escalations([*DRIVER, *hops, *ends, edits(m.account("hop", "n1"), "dra")])["dev"][1]) == 3
+    assert escalations([*DRIVER, *hops, *ends[1:]]) == {}
+
+
+def test_it_is_info_by_a_cluster_wide_right_or_in_its_own_namespace():
+    people = [
+        edits(m.user("everywhere"), None),
+        edits(m.account("sibling"), "dra"),
+        edits(m.account("far", "x"), "dra"),
+    ]
+    found = escalations([*DRIVER, *people, m.binding("also", "edit", m.user("everywhere"), namespace="dra")])
+    assert {name: severity for name, (severity, _) in found.items()} == {
+        "everywhere": "info",
+        "sibling": "info",
+        "far": "high",
+    }
+
+
+def test_a_broad_group_answers_for_its_members():
+    found = escalations(
+        [*DRIVER, edits(m.group("system:serviceaccounts"), "dra"), edits(m.account("member", "x"), "x")]
+    )
+    assert list(found) == ["system:serviceaccounts"]
+
+
+def test_an_account_holds_what_its_group_does():
+    objects = [*m.granted("all", m.group("system:serviceaccounts:ci"), m.SLICES), edits(m.user("dev"), "ci")]
+    assert escalations(objects)["dev"][1] == [
+        "slices: step 1: create a Pod under ServiceAccount default in namespace ci"
+    ]
+
+
+def test_kubernetes_own_controllers_are_reached_through_their_namespace():
+    assert escalations([edits(m.user("dev"), "kube-system")])["dev"][0] == "high"
+
+
+def test_an_account_that_does_not_exist_is_reached_only_by_whoever_can_create_it():
+    cluster = [*m.plugin(m.SLICES), m.service_account("default")]
+    pods, accounts = (m.rule(resource, "create", group="") for resource in ("pods", "serviceaccounts"))
+    assert escalations([*cluster, *m.granted("dev", m.user("dev"), pods, namespace="dra")], "--complete") == {}
+    both = m.granted("dev", m.user("dev"), pods, accounts, namespace="dra")
+    assert "create the missing account" in escalations([*cluster, *both], "--complete")["dev"][1][0]
+
+
+def test_reading_everything_is_no_exec_and_a_finished_pod_no_target():
+    reads = m.granted("reads", m.user("reader"), m.rule("*", "get list", group="*"))
+    execs = m.granted("execs", m.user("dev"), m.rule("pods/exec", "create", group=""), namespace="dra")
+    assert list(escalations([*DRIVER, *reads, *execs])) == ["dev"]
+    assert escalations([*m.plugin(m.SLICES), m.pod("done", phase="Succeeded"), *execs]) == {}
+
+
+def test_bind_in_a_namespace_gives_only_what_a_role_binding_can():
+    rules = (m.rule("clusterroles", "bind", group=m.RBAC), m.rule("rolebindings", "create", group=m.RBAC))
+    objects = [m.namespace("team", admin=True), *m.granted("binds", m.user("dev"), *rules, namespace="team")]
+    assert escalations(objects)["dev"] == (
+        "high",
+        [
+            f"{capability}: step 1: bind itself to ClusterRole cluster-admin in namespace team"
+            for capability in ("admin-access", "claim-status")
+        ],
+    )
+
+
+def test_the_order_of_objects_changes_no_chain():
+    objects = [*DRIVER, *m.granted("second", m.account("second"), m.SLICES), edits(m.user("dev"), "dra")]
+    assert escalations(objects) == escalations(objects[::-1])
+
+
+def test_refused_workloads_skip_the_rule():
+    assert "escalation-path" in run_audit(state_of(DRIVER, refused=["Pod"])).skipped
+
+
+def test_the_matrix_shows_indirect_access():
+    objects = [*DRIVER, edits(m.user("dev"), "dra")]
+    (chain,) = matrix(objects)["indirect"]
+    assert (chain["subject"]["name"], chain["capability"], chain["steps"][0]["way"]) == (
+        "dev",
+        "slices",
+        "create-workload",
+    )
+    for flags in (["--indirect"], ["--indirect", "--format=csv"]):
+        assert (
+            "create a Pod under ServiceAccount plugin" in run("matrix", "-", *flags, stdin=json.dumps(objects)).stdout
+        )
+    assert "dev" not in run("matrix", "-", "--format=csv", stdin=json.dumps(objects)).stdout

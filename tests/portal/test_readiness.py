@@ -1,0 +1,137 @@
+import pytest
+import yaml
+
+from audit.models import Finding, Readiness
+from claims.models import Cluster
+from claims.refs import Ref, account_ref
+from portal import jobs
+from portal.accounts import find_user
+from portal.reports.content import Order, Report
+from tests.portal.clients import body, member, post, signed_in, with_token
+from tests.portal.fixtures import import_events
+from tests.support import manifests as m
+from tests.support.audit_events import claim_life, without_bodies
+
+pytestmark = pytest.mark.django_db
+
+UNMIGRATED = [*m.plugin(m.STATUS), m.workload("Deployment")]
+PLUGIN = account_ref("dra", "plugin")
+
+
+def readiness(slug="prod", client=None):
+    answer = (client or with_token()).get(f"/api/v1/clusters/{slug}/readiness/").json()
+    return answer | {"by_name": {row["subject"]["name"]: row for row in answer["results"]}}
+
+
+def run_jobs():
+    jobs.tick(lambda name, row_id: jobs.JOBS[name](row_id))
+
+
+def writes_by_the_plugin():
+    named = {"username": "system:serviceaccount:dra:plugin"}
+    return [one | {"user": named} if one["user"]["username"] == "driver" else one for one in claim_life("c", "team")]
+
+
+def test_the_demo_says_what_breaks_on_the_page_in_the_api_and_in_the_mail(demo):
+    answer = readiness("demo")
+    breaking = {name for name, row in answer["by_name"].items() if row["outlook"] == "breaks"}
+    assert breaking == {"gang-scheduler", "gpu-health-controller", "fpga-plugin"}
+    assert all(answer["by_name"][name]["fix"]["yaml"] for name in breaking)
+    assert answer["counts"]["breaks"] == 3
+    assert answer["by_name"]["gpu-kubelet-plugin"]["outlook"] == "ready"
+    assert answer["by_name"]["gpu-kubelet-plugin"]["unused"] == ["Writing claim status by patch."]
+    assert "3 subjects will break at 1.36" in body(signed_in().get("/clusters/demo/readiness/"))
+    assert (
+        Report(Order("Weekly", find_user(None), ["demo"]), None).parts[0].readiness == "3 subjects will break at 1.36."
+    )
+    finding = Finding.objects.unresolved().get(rule="status-grant-incomplete", name="gang-scheduler")
+    assert "claimwatch:batch:gang-scheduler:binding" in body(signed_in().get(f"/clusters/demo/findings/{finding.pk}/"))
+
+
+def test_a_recorded_driver_gives_the_fix_without_another_scan(snapshot):
+    snapshot(UNMIGRATED)
+    assert "--driver dra/plugin=" in readiness()["by_name"]["plugin"]["fix"]["left"]["status-grant-incomplete"]
+    assert "Record its driver" in body(signed_in().get("/clusters/prod/readiness/"))
+    form = f"/clusters/prod/subjects/{PLUGIN.key}/driver/"
+    assert signed_in(member("viewer")).post(form, {"drivers": m.GPU}).status_code == 403
+    assert "Nothing was recorded" in body(signed_in().post(form, {"drivers": "<b>"}, follow=True))
+    assert "Recorded by" in body(signed_in().post(form, {"drivers": m.GPU}, follow=True))
+    assert readiness()["pending"]
+    run_jobs()
+    fix = list(yaml.safe_load_all(readiness()["by_name"]["plugin"]["fix"]["yaml"]))
+    assert (fix[0]["rules"][0]["resourceNames"], readiness()["pending"]) == ([m.GPU], False)
+    snapshot([*UNMIGRATED, *fix])
+    assert readiness()["counts"] == {"breaks": 0, "unknown": 0, "ready": 1}
+    record = {"namespace": "dra", "account": "plugin", "drivers": []}
+    assert post(with_token(read_only=True), "clusters/prod/driver-records/", record).status_code == 403
+    assert post(with_token(), "clusters/prod/driver-records/", record).status_code == 201
+    assert with_token().get("/api/v1/clusters/prod/driver-records/").json()["results"] == []
+
+
+def test_the_audit_log_names_the_driver_and_the_period(snapshot):
+    snapshot(UNMIGRATED)
+    assert readiness()["observed_since"] is None
+    import_events(writes_by_the_plugin())
+    answer = readiness()
+    row = answer["by_name"]["plugin"]
+    assert [(one["verb"], one["driver"], one["writes"]) for one in row["observed"]] == [("update", m.GPU, 1)]
+    assert f"the audit log shows it writing for {m.GPU}" in row["fix"]["yaml"].replace("\n#", "")
+    assert (row["unused"], answer["observed_since"]) == (["Writing claim status by patch."], "2026-01-01T12:00:00Z")
+    assert answer["by_name"]["scheduler"]["outlook"] == "unknown"
+
+
+@pytest.mark.parametrize("bodies", [True, False])
+def test_a_verb_that_is_seen_and_not_completed_breaks_though_no_rule_fires(snapshot, bodies):
+    snapshot([*m.plugin(m.STATUS, m.rule("resourceclaims/driver", "arbitrary-node:patch", [m.GPU])), UNMIGRATED[-1]])
+    assert "update will be refused" in readiness()["by_name"]["plugin"]["note"]
+    import_events(writes_by_the_plugin() if bodies else without_bodies(writes_by_the_plugin()))
+    row = readiness()["by_name"]["plugin"]
+    assert (row["outlook"], Finding.objects.count()) == ("breaks", 0)
+    assert "arbitrary-node:update" in row["fix"]["yaml"]
+
+
+def test_part_of_a_cluster_makes_nobody_ready(snapshot):
+    snapshot(UNMIGRATED)
+    for objects, coverage in (([m.role("other")], {"complete": False}), (UNMIGRATED, {"refused": ["ClusterRole"]})):
+        snapshot(objects, **coverage)
+        assert readiness()["by_name"]["plugin"]["outlook"] == "breaks"
+    snapshot(UNMIGRATED, "blind", refused=["Role"])
+    assert readiness("blind")["by_name"]["plugin"]["outlook"] == "unknown"
+
+
+def test_a_cluster_from_before_readiness_gets_it_from_what_is_stored(snapshot):
+    snapshot(UNMIGRATED)
+    Readiness.objects.all().delete()
+    Cluster.objects.update(advice_asked_at="2026-01-01T00:00Z")
+    assert readiness()["counts"] is None
+    assert "has not been worked out" in body(signed_in().get("/clusters/prod/readiness/"))
+    run_jobs()
+    assert readiness()["counts"]["breaks"] == 1
+
+
+def test_a_chain_is_drawn_for_a_subject_that_holds_nothing_and_ends_when_a_scan_sees_it_gone(snapshot):
+    edit = m.binding("edit", "edit", m.user("dev"), namespace="dra")
+    snapshot([*m.plugin(m.SLICES), edit])
+    page = f"/clusters/prod/subjects/{Ref('', 'User', '', 'dev').key}/"
+    assert "can create a Pod under" in body(signed_in().get(page))
+    assert page in body(signed_in().get("/clusters/prod/matrix/?view=indirect"))
+    snapshot(m.plugin(m.SLICES), refused=["RoleBinding"])
+    assert with_token().get("/api/v1/clusters/prod/escalations/").json()["searched"] is False
+    assert signed_in().get(page).status_code == 200
+    snapshot(m.plugin(m.SLICES))
+    assert (signed_in().get(page).status_code, signed_in().get(f"{page}?at=2026-01-01T12:00Z").status_code) == (
+        404,
+        200,
+    )
+
+
+def test_a_team_sees_its_chain_without_the_other_tenant(snapshot):
+    theirs = m.granted("theirs", m.account("secret-account", "secret-tenant"), m.SLICES)
+    snapshot([*theirs, m.binding("edit", "edit", m.account(), namespace="secret-tenant")])
+    client = signed_in(member("team", cluster="prod", namespaces=["dra"]))
+    finding = Finding.objects.get(rule="escalation-path")
+    pages = ("matrix/?view=indirect", f"subjects/{PLUGIN.key}/", f"findings/{finding.pk}/")
+    routes = ("clusters/prod/escalations/", f"findings/{finding.pk}/")
+    for address in (*(f"/clusters/prod/{one}" for one in pages), *(f"/api/v1/{one}" for one in routes)):
+        text = body(client.get(address))
+        assert ("plugin" in text, "secret-" in text) == (True, False), address
