@@ -46,6 +46,7 @@ def finding_changes(before: Audit, after: Audit) -> FindingChanges:
 class GrantChanges:
     marks: dict[str, Change]  # by a grant's key
     removed: list[Grant]
+    before: Matrix
 
 
 def grant_changes(before: Matrix, after: Matrix) -> GrantChanges:
@@ -55,7 +56,7 @@ def grant_changes(before: Matrix, after: Matrix) -> GrantChanges:
             marks[grant.key] = Change.ADDED
         elif old.verbs != grant.verbs:
             marks[grant.key] = Change.NARROWED if set(grant.verbs) < set(old.verbs) else Change.WIDENED
-    return GrantChanges(marks, list(earlier.values()))
+    return GrantChanges(marks, list(earlier.values()), before)
 
 
 class OverlaidConfirm:

@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from audit.engine import Audit
-from audit.fixes.jobs import Job, Write, refused_from_1_36
+from audit.fixes.jobs import Job, Write, refused_from_1_36, unmet_by_design
 from audit.fixes.planner import MISSING, Writes
 from audit.grants import Capability
 from audit.matrix import FOLDED, Holder, Standing
 from audit.rules import access
 from audit.wording import listing
+from claims import kinds
 from claims.refs import Ref
 
 
@@ -36,10 +37,10 @@ def assess(audit: Audit, writes: Writes) -> Iterator[Assessment]:
     matrix = audit.facts.matrix
     failing = {(finding.object, finding.rule.id) for finding in audit.findings if finding.rule.id in MISSING}
     undecided = {ref for rule_id, ref in audit.undecided.values() if rule_id in MISSING}
-    for subject in sorted({*matrix.holders, *writes}):
+    for subject in sorted({*matrix.holders, *writes, *audit.state.told_drivers}):
         holder, seen = matrix.find(subject), writes.get(subject, ())
         if not holder or not holder.holding(Capability.CLAIM_STATUS):
-            if seen and subject.kind == "User":
+            if seen and (subject.kind == "User" or not audit.state.complete(*kinds.RBAC)):
                 why = "It was seen writing status, by a group, an authorizer or a past right that RBAC does not show."
                 yield Assessment(subject, Outlook.UNKNOWN, note=why)
             continue
@@ -54,8 +55,9 @@ def assess(audit: Audit, writes: Writes) -> Iterator[Assessment]:
             by_the_way = all(p.by_wildcard for g in holder.own(Capability.CLAIM_STATUS) for p in g.paths if p.direct)
             result.folded = holder.standing in FOLDED or (by_the_way and not (seen or job.drivers or job.allocates))
             result.note = _caveat(holder, job)
-        # A log that shows nobody's status writes may not record them.
-        result.unused = list(dict.fromkeys(_unused(holder, seen))) if writes and not result.folded else []
+        # A log that shows nobody's status writes may not record them, and it never names a group as the writer.
+        can_tell = writes and not result.folded and subject.kind != "Group"
+        result.unused = list(dict.fromkeys(_unused(holder, seen))) if can_tell else []
         yield result
 
 
@@ -77,6 +79,8 @@ def _losses(holder: Holder, job: Job, failing: set[str], seen: Sequence[Write]) 
         yield f"Writing {whose} for claims on other nodes than its own."
     for verb, part, driver in sorted({write[1:] for write in refused_from_1_36(holder, seen)}):
         yield f"Writing {_part(part, driver)} by {verb}, as the audit log shows it doing."
+    for part, driver in sorted({write[2:] for write in unmet_by_design(holder)} - {write[2:] for write in seen}):
+        yield f"Writing {_part(part, driver)}, for which it has no permission."
 
 
 def _part(part: str, driver: str | None) -> str:
@@ -107,6 +111,13 @@ def _caveat(holder: Holder, job: Job) -> str:
         return "It can write no part of the status from 1.36, and nothing shows that it needs to."
     if stranded := sorted(set(job.verbs) - complete):
         return f"It must write by {listing(sorted(complete))}: {listing(stranded)} will be refused."
+    reached = {grant.namespace for grant in holder.holding(Capability.DEVICE_STATUS, Capability.BINDING)}
+    if "*" not in reached and job.status.keys() - reached:
+        return (
+            "It has the second permission in fewer namespaces than its right to status. Elsewhere it will be refused."
+        )
+    if others := sorted({clue.driver for clue in holder.clues} - {*job.drivers}) if job.drivers else []:
+        return f"Its permission is for {listing(job.drivers)}, but its workload or release points to {listing(others)}."
     if _own_node_only(holder) and job.nodes != "own":
         who = "Not only DaemonSets run under it" if job.workloads else "No workload is known to run under it"
         return f"{who}, and it may write only for claims on its own node."

@@ -1,10 +1,11 @@
 """The part of the matrix that `--driver` and `--subject` ask for."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
-from audit.difference import GrantChanges
+from audit.difference import Change, GrantChanges
 from audit.escalation.chains import Chain, find_chains
-from audit.grants import Grant
+from audit.grants import Capability, Grant
 from audit.matrix import Holder, Matrix
 from claims.refs import Ref, account_ref
 from claims.state import ClusterState
@@ -20,6 +21,14 @@ class Selection:
     subject_is_bound: bool
     chains: list[Chain] | None  # None unless indirect access is asked for
     overlay: GrantChanges | None
+
+    @cached_property
+    def _chains_before(self) -> set[tuple[Ref, Capability]]:
+        found = find_chains(self.overlay.before) if self.overlay else {}
+        return {(subject, chain.capability) for subject, chains in found.items() for chain in chains}
+
+    def mark_of(self, chain: Chain) -> Change | None:
+        return Change.ADDED if self.overlay and (chain.subject, chain.capability) not in self._chains_before else None
 
     def grants_of(self, holder: Holder) -> list[Grant]:
         return [grant for grant in holder.grants if _reaches(grant, self.driver)]

@@ -9,6 +9,7 @@ from django.db.models import Q
 from claims.refs import Ref
 
 M = TypeVar("M", bound=models.Model)
+_ACCOUNTS_OF = "system:serviceaccounts:"
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,9 @@ class Scope:
 
     def sees(self, cluster_id: int, ref: Ref) -> bool:
         """Cluster-wide objects such as a ClusterRole belong to no tenant."""
-        return not ref.home or self.sees_namespace(cluster_id, ref.home)
+        of_accounts = ref.kind == "Group" and ref.name.startswith(_ACCOUNTS_OF)
+        home = ref.name.removeprefix(_ACCOUNTS_OF) if of_accounts else ref.home
+        return not home or self.sees_namespace(cluster_id, home)
 
     def may_scan(self, cluster_id: int) -> bool:
         return self.writing.sees_whole(cluster_id)

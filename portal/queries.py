@@ -12,6 +12,7 @@ from audit.grants import Capability
 from audit.matrix import FOLDED
 from audit.models import Grant, GrantQuerySet, Holder, HolderQuerySet
 from audit.selection import parse_subject
+from claims.kinds import DRA_GROUP
 from claims.models import Cluster, ClusterQuerySet, Scan, ScanQuerySet
 from claims.refs import Ref
 from claims.visibility import Reader
@@ -71,16 +72,18 @@ def scan_json(user: Reader, scan: Scan) -> dict[str, Any]:
 
 
 def visible_via(user: Reader, cluster_id: int, via: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Without other tenants' bindings, or their namespaces among a rule's resourceNames."""
+    """Without other tenants' bindings, or their names among a rule's resourceNames."""
     if user.scope.sees_whole(cluster_id):
         return via
 
     def masked(rule: dict[str, Any]) -> dict[str, Any]:
-        if not any(resource.startswith(("namespaces", "*")) for resource in rule["resources"]):
+        if rule["api_groups"] == [DRA_GROUP] and "*" not in rule["resources"]:
             return rule
         # A driver's name has dots, which a namespace's cannot.
+        of_drivers = not {DRA_GROUP, "*"}.isdisjoint(rule["api_groups"])
         names = (
-            n if "." in n or user.scope.sees_namespace(cluster_id, n) else "(hidden)" for n in rule["resource_names"]
+            n if (of_drivers and "." in n) or user.scope.sees_namespace(cluster_id, n) else "(hidden)"
+            for n in rule["resource_names"]
         )
         return rule | {"resource_names": list(dict.fromkeys(names))}
 

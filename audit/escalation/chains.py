@@ -161,7 +161,7 @@ class _Search:
                     to = self._next[to].to
                 if to == subject:
                     return ()
-                target, namespace = to if isinstance(to, Gained) else (to, to.namespace or "*")
+                target, namespace = to if isinstance(to, Gained) else (to, home_of(to) or "*")
                 paths = sorted_paths({Path.of(actor, *right) for right in edge.rights})
                 steps.append(Step(edge.way, edge.action, target, namespace, paths))
                 actor = to if isinstance(to, Ref) else actor

@@ -97,7 +97,9 @@ class Graph:
             pods = (state.pod(*key) for key in self._called(kinds.PODS, namespace, move.names))
             yield from (pod.account_ref for pod in pods if pod and _has_token(pod))
         else:
-            named = (one for one in self._accounts[namespace] if one.name in move.names)
+            named = [one for one in self._accounts[namespace] if one.name in move.names]
+            # One that no binding names still holds what its groups do.
+            named += [account_ref(namespace, name) for name in move.names if namespace != "*"]
             yield from (one for one in named if probe.among is Among.NAMED_ACCOUNTS or one not in self._absent)
 
     def _called(self, kind: Kind, namespace: str, names: Iterable[str]) -> list[tuple[str, str]]:
@@ -168,6 +170,18 @@ class Graph:
                             rights = ((bind, kind.plural), (create, bindings.plural))
                             roles = self._bindable(kind, bind.rule.resource_names, namespace, bindings.namespaced)
                             yield from (Edge(role, Way.BIND, "bind itself to", rights) for role in roles)
+                            yield from self._writing_a_role(subject, rights, namespace) if kind.namespaced else ()
+
+    def _writing_a_role(self, subject: Ref, binding: tuple[Right, ...], namespace: str) -> Iterator[Edge]:
+        allowing = (
+            self._rbac.permissions_in(subject, v, RBAC_GROUP, "roles", namespace) for v in ("escalate", "create")
+        )
+        both = [next((one for one in some if name_matches(one.rule, "")), None) for some in allowing]
+        if namespace != "*" and None not in both:
+            rights = (*binding, *((permission, "roles") for permission in both if permission))
+            yield Edge(
+                Gained(CLUSTER_ADMIN, namespace), Way.BIND, "write and bind a Role that allows as much as", rights
+            )
 
     def _bindable(self, kind: Kind, names: tuple[str, ...], namespace: str, by_role_binding: bool) -> list[Node]:
         if kind is kinds.ROLES and not names:

@@ -8,6 +8,7 @@ from audit.grants import WRITE_VERBS
 from audit.rbac import RoleRule, group_matches, name_matches, resource_matches, verb_matches
 from claims import kinds
 from claims.kinds import Kind
+from claims.objects import PolicyRule
 
 
 class Way(StrEnum):
@@ -48,7 +49,9 @@ class Move(NamedTuple):
 
     @property
     def names(self) -> tuple[str, ...]:
-        return () if name_matches(self.entry.rule, "") else self.entry.rule.resource_names
+        return (
+            () if self.probe.way is Way.CREATE or name_matches(self.entry.rule, "") else self.entry.rule.resource_names
+        )
 
 
 # A Job's template cannot be changed.
@@ -100,8 +103,17 @@ def _allowed(rules: Sequence[RoleRule]) -> Iterator[Move]:
             rule = entry.rule
             if not (verb_matches(rule, probe.verb) and resource_matches(rule, probe.resource)):
                 continue
-            # A creation is authorised without a name. And every role that reads everything has `get` on exec.
-            nameless = probe.way is Way.CREATE and not name_matches(rule, "")
+            nameless = probe.way is Way.CREATE and not (name_matches(rule, "") or _can_apply(rules, probe, rule))
+            # Every role that reads everything has `get` on exec.
             only_reads = probe.verb == "get" and probe.resource not in rule.resources
             if group_matches(rule, probe.group) and not nameless and not only_reads:
                 yield Move(probe, entry)
+
+
+def _can_apply(rules: Sequence[RoleRule], probe: Probe, creating: PolicyRule) -> bool:
+    """A plain creation is authorised without a name. Server-side apply creates by name, and needs `patch` too."""
+    return any(
+        verb_matches(rule, "patch") and any(name_matches(rule, name) for name in creating.resource_names)
+        for rule, _ in rules
+        if group_matches(rule, probe.group) and resource_matches(rule, probe.resource)
+    )

@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Container, Iterator
+from dataclasses import replace
 from itertools import count
 
 from audit.fixes.corrections import binding_rule, driver_rule
-from audit.fixes.jobs import Job
+from audit.fixes.jobs import Job, Write, allows
+from audit.grants import Capability
+from audit.matrix import Holder
 from claims.kinds import RBAC_GROUP
 from claims.objects import Binding, PolicyRule, Record, Role
 from claims.refs import Ref
@@ -16,14 +19,24 @@ def for_binding(job: Job, taken: Container[Ref]) -> Iterator[Record]:
     return _granting(job.subject, "binding", "", binding_rule(job.verbs), taken)
 
 
-def for_device_status(job: Job, taken: Container[Ref]) -> Iterator[Record]:
+def for_device_status(job: Job, holder: Holder | None, taken: Container[Ref]) -> Iterator[Record]:
     if not job.drivers or not job.nodes:
         raise job.unknown()
     everywhere = job.status.get("*", set())
     for namespace, verbs in sorted(job.status.items()):
-        if needed := verbs if namespace == "*" else verbs - everywhere:
+        wanted = verbs if namespace == "*" else verbs - everywhere
+        if needed := [
+            verb
+            for verb in wanted
+            if not all(_holds(holder, job.nodes, Write(namespace, verb, "", d)) for d in job.drivers)
+        ]:
             rule = driver_rule(job.nodes, needed, job.drivers)
             yield from _granting(job.subject, "device-status", namespace.strip("*"), rule, taken)
+
+
+def _holds(holder: Holder | None, nodes: str, write: Write) -> bool:
+    reaching = holder and replace(holder, grants=[grant for grant in holder.grants if grant.nodes in (nodes, "any")])
+    return allows(reaching, [Capability.DEVICE_STATUS], write)
 
 
 def _granting(subject: Ref, what: str, namespace: str, rule: PolicyRule, taken: Container[Ref]) -> Iterator[Record]:

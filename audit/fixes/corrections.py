@@ -7,13 +7,15 @@ from msgspec.structs import replace
 from audit.access import NODE_VERB_PREFIXES, is_driver_name
 from audit.defaults import is_built_in_role
 from audit.fixes.jobs import Job, Unfixable
-from audit.grants import BINDING, DRIVER, WRITE_VERBS, Path
+from audit.grants import BINDING, DRIVER, WRITE_VERBS
 from audit.matrix import Matrix
 from audit.rbac import verb_matches
 from audit.subjects import is_broad
+from audit.wording import listing
 from claims import kinds
 from claims.kinds import DRA_GROUP
 from claims.objects import PolicyRule, Role
+from claims.refs import Ref
 
 _SPELLINGS = {DRIVER: (DRIVER, "*/driver", "resourceclaims/*"), BINDING: (BINDING, "*/binding")}
 _BY_HAND = "Change it where it comes from, or bind the subject to a role of its own"
@@ -28,27 +30,23 @@ def binding_rule(verbs: Iterable[str]) -> PolicyRule:
     return PolicyRule(tuple(sorted(verbs)), (DRA_GROUP,), (BINDING,))
 
 
-def role_to_correct(path: Path, matrix: Matrix) -> Role:
-    ref, state = path.role, matrix.state
-    role = matrix.rbac.roles[ref]
+def check_correctable(ref: Ref, written: PolicyRule, written_in: Ref, matrix: Matrix) -> None:
     if is_built_in_role(ref):
         raise Unfixable(f"{ref} is built in, so it is not changed. Bind the subject to a role of its own instead.")
-    if role.aggregates:
-        source = f" It has the rule from {path.written_in}." if path.written_in != ref else ""
+    if matrix.rbac.roles[ref].aggregates:
+        source = f" It has the rule from {written_in}." if written_in != ref else ""
         raise Unfixable(f"{ref} is aggregated, so it is not changed.{source} {_BY_HAND}.")
     if matrix.rbac.lends(ref):
         raise Unfixable(f"{ref} lends its rules to an aggregated role, so it is not changed. {_BY_HAND}.")
     if any(map(is_broad, matrix.rbac.bound_to(ref))):
         raise Unfixable(f"{ref} is bound to a broad group, whose members' needs are not known. {_BY_HAND}.")
-    written = path.rule
     if "*" in written.resources or ("*/binding" in written.resources and written.api_groups != (DRA_GROUP,)):
         raise Unfixable(
             f"{ref} gives this by a wildcard, and nothing says what else the subject needs of it. "
             "List the resources that it uses, by name."
         )
-    if kinds.POLICIES in state.predates:
+    if kinds.POLICIES in matrix.state.predates:
         raise Unfixable("The source is from a release that did not keep all of a role's rules. Read the cluster anew.")
-    return role
 
 
 def corrected(role: Role, faults: dict[PolicyRule, set[str]], job: Job, *, may_bind: bool) -> Role:
@@ -82,6 +80,11 @@ def _for_driver(rule: PolicyRule, job: Job) -> Iterator[PolicyRule]:
         reach = {"own": anywhere | own} if job.nodes == "own" else {"any": anywhere, "own": own - anywhere}
         yield from (driver_rule(nodes, verbs, drivers) for nodes, verbs in reach.items() if verbs)
         return
+    if job.drivers and not set(drivers) <= set(job.drivers):
+        if not job.vouched_for:
+            both = f"The rule names {listing(drivers)}, but its driver seems to be {listing(job.drivers)}"
+            raise Unfixable(f"{both}. Say which it is with --driver {job.subject.path}=DRIVER.")
+        drivers = job.drivers
     meant = [nodes for nodes, prefix in NODE_VERB_PREFIXES.items() if any(v.startswith(prefix) for v in rule.verbs)]
     if not (nodes := job.nodes or (meant[0] if len(meant) == 1 else None)):
         raise job.unknown(drivers)

@@ -3,16 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 from audit.engine import Audit, run_audit
 from audit.evidence_change import growth
 from audit.findings import Finding
 from audit.fixes import additions
-from audit.fixes.corrections import corrected, role_to_correct
-from audit.fixes.jobs import Job, Unfixable, Write, refused_from_1_36
+from audit.fixes.corrections import check_correctable, corrected
+from audit.fixes.jobs import Job, Unfixable, Write, refused_from_1_36, unmet_by_design
 from audit.grants import BINDING, DRIVER, Capability, Path
 from audit.matrix import Matrix
 from audit.rules import RULES, access, ineffective
+from audit.subjects import implicit_groups
 from audit.wording import listing
 from claims import kinds
 from claims.objects import PolicyRule, Record, Role
@@ -28,7 +30,7 @@ _WRONG_ON = {
     access.driver_can_bind.id: (BINDING,),
 }
 FIXABLE = (*MISSING, *_WRONG_ON)
-OBSERVED = "writes in the audit log"
+OBSERVED = "refused-writes"  # those that 1.36 refuses though no rule fires
 # A fix touches only roles and bindings, and never who may write slices, so only these rules can answer differently.
 _ON_RBAC = [
     rule
@@ -93,17 +95,23 @@ def _rights(matrix: Matrix, subject: Ref) -> set[tuple[str, str]]:
 
 class _Planner:
     def __init__(self, audit: Audit, writes: Writes) -> None:
-        self._state, self._matrix, self._writes = audit.state, audit.facts.matrix, writes
+        self._state, self._matrix = audit.state, audit.facts.matrix
+        self._writes = {
+            subject: [*writes.get(subject, ()), *unmet_by_design(self._matrix.find(subject))]
+            for subject in {*writes, *self._state.told_drivers, *self._matrix.holders}
+        }
+        self._bound_to = cache(self._matrix.rbac.bound_to)
+        self._correctable: set[tuple[Ref, PolicyRule]] = set()
         self._findings = _by_subject(audit)
         self._wanted = {subject: [id for id in found if id in FIXABLE] for subject, found in self._findings.items()}
-        for subject in writes:
+        for subject in filter(self._writes.get, self._writes):
             if self._refused(self._matrix, subject) and not set(MISSING) & set(self._wanted.get(subject, ())):
                 self._wanted.setdefault(subject, []).append(OBSERVED)
         subjects = sorted(subject for subject, wanted in self._wanted.items() if wanted)
         self._jobs = {subject: Job.of(subject, self._matrix, writes.get(subject, ())) for subject in subjects}
         self._taken = {record.ref for record in self._state.all(Record, *kinds.RBAC)} if subjects else set()
         # What a proof has ruled out, and why.
-        self._untouchable: dict[Ref, str] = {}
+        self._untouchable: dict[Ref, list[Ref]] = {}  # a role, and whom its correction would affect
         self._no_corrections: dict[Ref, str] = {}
         self._nothing: dict[Ref, str] = {}
 
@@ -136,8 +144,7 @@ class _Planner:
             for path in paths:
                 faults[path.role][path.rule].add(path.resource)
         on_binding = [ref for ref, rules in faults.items() if any(BINDING in wrong for wrong in rules.values())]
-        is_driver = job.drivers or any(workload.kind == "DaemonSet" for workload in job.workloads)
-        remedy.meant_to_bind = bool(on_binding) and (job.allocates or not is_driver)
+        remedy.meant_to_bind = bool(on_binding) and job.allocates
         for ref, rules in faults.items():
             everywhere = any(b.role == ref and not b.namespace for b in self._matrix.rbac.bindings_of(subject))
             role = self._matrix.rbac.roles[ref]
@@ -154,9 +161,21 @@ class _Planner:
             )
         paths = [path for path in finding.paths if path.resource in _WRONG_ON[finding.rule.id]]
         for path in paths:
-            role = role_to_correct(path, self._matrix)
-            if why := self._untouchable.get(role.ref):
-                raise Unfixable(why)
+            if (path.role, path.rule) not in self._correctable:
+                check_correctable(path.role, path.rule, path.written_in, self._matrix)
+                self._correctable.add((path.role, path.rule))
+            role = self._matrix.rbac.roles[path.role]
+            if affected := self._untouchable.get(role.ref):
+                others = [str(one) for one in affected if one != job.subject] or ["its other subjects"]
+                raise Unfixable(
+                    f"{role.ref} is not changed: that would also change what {listing(others)} may do. "
+                    "Bind each subject to a role of its own."
+                )
+            if path.resource == BINDING and not (job.allocates or job.drivers or job.nodes == "own"):
+                raise Unfixable(
+                    "It is no known scheduler or driver, so nothing says whether it should allocate. If it should, "
+                    "give it resourceclaims/binding cluster-wide and without names. If not, remove the rule."
+                )
             corrected(role, {path.rule: {path.resource}}, job, may_bind=False)  # raises where the job is unknown
         return paths
 
@@ -177,16 +196,9 @@ class _Planner:
     def _harms_nobody(self, roles: dict[Ref, Role], remedies: dict[Ref, Remedy], after: Matrix) -> bool:
         ruled_out = len(self._untouchable)
         for ref, role in roles.items():
-            others = (
-                s
-                for s in self._matrix.rbac.bound_to(ref)
-                if s not in remedies or remedies[s].corrected.get(ref) != role
-            )
-            if changed := sorted(s for s in others if self._is_affected(s, ref, remedies, after)):
-                self._untouchable[ref] = (
-                    f"{ref} is not changed: that would also change what {listing(map(str, changed))} may do. "
-                    "Bind each subject to a role of its own."
-                )
+            asking = {s for s in self._bound_to(ref) if s in remedies and remedies[s].corrected.get(ref) == role}
+            if changed := sorted(s for s in self._bound_to(ref) - asking if self._is_affected(s, ref, remedies, after)):
+                self._untouchable[ref] = [*changed, *sorted(asking)] if changed[0] in remedies else changed
         return len(self._untouchable) == ruled_out
 
     def _is_affected(self, subject: Ref, role: Ref, remedies: dict[Ref, Remedy], after: Matrix) -> bool:
@@ -198,14 +210,14 @@ class _Planner:
         refused = {write.part for write in self._refused(matrix, job.subject)}
         asked = [about for about in self._wanted[job.subject] if about not in _WRONG_ON]
         can_bind = holder and holder.holding(Capability.BINDING)
-        binds = job.allocates or remedy.meant_to_bind
+        binds = job.allocates
         try:
             if binds and (Capability.BINDING in refused or (not can_bind and (missing or remedy.meant_to_bind))):
                 remedy.added += additions.for_binding(job, self._taken)
             if Capability.DEVICE_STATUS in refused or (
                 (missing or "unknown" in refused) and (not binds or job.vouched_for or can_bind)
             ):
-                remedy.added += additions.for_device_status(job, self._taken)
+                remedy.added += additions.for_device_status(job, holder, self._taken)
             remedy.answered += asked
         except Unfixable as why_not:
             remedy.added = []
@@ -216,25 +228,27 @@ class _Planner:
     def _as_promised(self, remedies: dict[Ref, Remedy], after: Audit) -> bool:
         """Each finding that is answered has gone, none has come or grown, and no write that was seen is refused."""
         now, proved = _by_subject(after), True
-        blamed: dict[Ref, list[Ref]] = defaultdict(list)
-        for subject, remedy in remedies.items():
-            for affected in {subject}.union(*map(self._matrix.rbac.bound_to, remedy.corrected)):
-                blamed[affected] += [subject] if remedy.corrected or remedy.added else []
+        changing = {subject: remedy for subject, remedy in remedies.items() if remedy.corrected or remedy.added}
         for subject in sorted({*now, *remedies}):
             found, answered = now.get(subject, {}), remedies[subject].answered if subject in remedies else []
             wrong = [id for id, finding in found.items() if id in answered or self._is_new(finding)]
-            changed = subject in remedies and (remedies[subject].corrected or remedies[subject].added)
-            if (changed or OBSERVED in answered) and self._refused(after.facts.matrix, subject):
-                newly = set(self._refused(after.facts.matrix, subject)) - set(self._refused(self._matrix, subject))
-                wrong += [OBSERVED] if newly or OBSERVED in answered else []
-            for culprit in (blamed[subject] or ([subject] if answered else [])) if wrong else ():
+            if (subject in changing or answered) and (refused := set(self._refused(after.facts.matrix, subject))):
+                wrong += [OBSERVED] * (OBSERVED in answered or not refused <= set(self._refused(self._matrix, subject)))
+            if not wrong:
+                continue
+            culprits = [one for one, remedy in changing.items() if self._touches(one, remedy, subject)]
+            for culprit in culprits or [subject] * bool(answered):
                 proved = False
-                why = _why_not(wrong)
                 if remedies[culprit].corrected:
-                    self._no_corrections.setdefault(culprit, why)
+                    self._no_corrections.setdefault(culprit, _why_not(wrong))
                 else:
-                    self._nothing[culprit] = why
+                    self._nothing[culprit] = _why_not(wrong)
         return proved
+
+    def _touches(self, subject: Ref, remedy: Remedy, other: Ref) -> bool:
+        """A group's rule may have been of use only beside one of its members'."""
+        sharing = any(other in self._bound_to(role) for role in remedy.corrected)
+        return sharing or other in (subject, *implicit_groups(subject))
 
     def _is_new(self, finding: Finding) -> bool:
         old = self._findings.get(finding.object, {}).get(finding.rule.id)
@@ -242,13 +256,20 @@ class _Planner:
 
     def _grouped(self, remedies: dict[Ref, Remedy]) -> list[Fix]:
         """Fixes that have no subject in common do not depend on each other, so each holds by itself."""
-        group_of: dict[Ref, list[Ref]] = {}
+        leader: dict[Ref, Ref] = {}
+
+        def leader_of(subject: Ref) -> Ref:
+            while (above := leader.get(subject, subject)) != subject:
+                subject = above
+            return subject
+
+        for role in {ref for remedy in remedies.values() for ref in remedy.corrected}:
+            first, *others = sorted(set(map(leader_of, self._bound_to(role))))
+            leader |= dict.fromkeys(others, first)
+        groups = defaultdict(list)
         for subject, remedy in remedies.items():
-            sharing = {subject}.union(*map(self._matrix.rbac.bound_to, remedy.corrected))
-            joined = sorted({member for one in sharing for member in group_of.get(one, [one])})
-            group_of.update(dict.fromkeys(joined, joined))
-        groups = {group_of[subject][0]: group_of[subject] for subject in remedies}
-        return [Fix([remedies[one] for one in group if one in remedies]) for group in groups.values()]
+            groups[leader_of(subject)].append(remedy)
+        return list(map(Fix, groups.values()))
 
 
 def _why_not(wrong: Iterable[str]) -> str:

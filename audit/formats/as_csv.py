@@ -46,7 +46,8 @@ def matrix_csv(selection: Selection) -> str:
             )
     lines += (row(grant.subject, "", _cells(grant), Change.REMOVED) for grant in (overlay.removed if overlay else ()))
     for chain in selection.chains or ():
-        lines.append(row(chain.subject, "indirect", [chain.capability, *[None] * 5, "; ".join(map(str, chain.steps))]))
+        about = [chain.capability, *[None] * 5, "; ".join(map(str, chain.steps))]
+        lines.append(row(chain.subject, "indirect", about, selection.mark_of(chain)))
     return "".join(lines)
 
 

@@ -64,5 +64,8 @@ def matrix_document(selection: Selection) -> dict[str, Any]:
         "note": blind_spot(selection.state.platform),
         "subjects": [holder.as_json() for holder in selection.holders if selection.grants_of(holder)],
         "grants": [marked(grant) for holder in selection.holders for grant in selection.grants_of(holder)],
-        "indirect": [chain.as_json() for chain in selection.chains or ()],
+        "indirect": [
+            chain.as_json() | ({"overlay": selection.mark_of(chain)} if overlay else {})
+            for chain in selection.chains or ()
+        ],
     } | ({"removed_grants": [grant.as_json() for grant in overlay.removed]} if overlay else {})

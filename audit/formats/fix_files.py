@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from audit.fixes.planner import Fix, Remedy
+from audit.fixes.planner import OBSERVED, Fix, Remedy
 from audit.formats.as_yaml import comment, to_yaml
 from audit.grants import DRIVER
 from audit.wording import listing
@@ -29,18 +29,26 @@ def fix_yaml(fix: Fix, state: ClusterState) -> str:
 def sentences(remedy: Remedy) -> Iterator[str]:
     job = remedy.job
     if remedy.answered:
-        yield f"{job.subject}: fixes {listing(remedy.answered, most=8)}."
-        rules = [rule for record in remedy.added if isinstance(record, Role) for rule in record.rules]
-        for rule in dict.fromkeys(rules):
-            yield f"It gains {_in_words(rule)}."
+        yield f"{job.subject}: fixes {_named(remedy.answered)}."
+        roles = [record for record in remedy.added if isinstance(record, Role)]
+        rules = [rule for role in roles for rule in role.rules]
+        for role in roles:
+            yield f"It gains {_in_words(role.rules[0])}{f', in {role.namespace}' if role.namespace else ''}."
+        if job.beside_daemon_sets and any(DRIVER in rule.resources for rule in rules):
+            others = listing(f"{workload.kind} {workload.name}" for workload in job.beside_daemon_sets)
+            yield f"That is for any node because of {others}. With an account for each, the DaemonSet would need less."
         if job.because and (remedy.corrected or any(DRIVER in rule.resources for rule in rules)):
             yield f"Its driver is {listing(job.drivers)}: {job.because}."
     by_reason = defaultdict(list)
     for about, why in remedy.left.items():
         by_reason[why].append(about)
     for why, abouts in by_reason.items():
-        yield f"{job.subject}: no fix for {listing(abouts, most=8)}."
+        yield f"{job.subject}: no fix for {_named(abouts)}."
         yield why
+
+
+def _named(abouts: list[str]) -> str:
+    return listing(("the writes that 1.36 would refuse" if about == OBSERVED else about for about in abouts), most=8)
 
 
 def _in_words(rule: PolicyRule) -> str:

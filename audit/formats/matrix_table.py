@@ -56,7 +56,7 @@ def matrix_table(selection: Selection, *, unfold: bool) -> Iterator[RenderableTy
     if folded:
         yield text(("--all shows what these hold.", "dim"))
         yield text()
-    yield from _indirect(selection.chains) if selection.chains is not None else ()
+    yield from _indirect(selection, selection.chains) if selection.chains is not None else ()
     yield from _overlay(selection, selection.overlay) if selection.overlay else ()
     yield text((blind_spot(state.platform), "dim"))
     yield source_note(state)
@@ -124,17 +124,19 @@ def _holder(holder: Holder, grants: list[Grant], *, all_routes: bool) -> Iterato
     yield text()
 
 
-def _indirect(chains: list[Chain]) -> Iterator[RenderableType]:
+def _indirect(selection: Selection, chains: list[Chain]) -> Iterator[RenderableType]:
     yield text(
         ("Who can obtain a right that it lacks" if chains else "Nobody here can obtain a right that it lacks.", "bold")
     )
-    for subject, its in groupby(chains, key=lambda chain: chain.subject):
+    for subject, group in groupby(chains, key=lambda chain: chain.subject):
+        its = list(group)
+        mark = change_label(Change.ADDED) if any(map(selection.mark_of, its)) else ""
         details = Table.grid(padding=(0, 2))
         details.add_column(style="dim", no_wrap=True)
         details.add_column(overflow="fold")
         for row in chain_rows(its):
             details.add_row(*row)
-        yield indented(text((str(subject), "bold cyan")), 2)
+        yield indented(text((str(subject), "bold cyan"), "  ", mark), 2)
         yield indented(details, 4)
     yield text()
 

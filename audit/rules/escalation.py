@@ -50,4 +50,4 @@ def _message(chains: list[Chain]) -> str:
         return f"{gain}, in {count(len(shortest.steps), 'step')}."
     if shortest.steps[0].cluster_wide:
         return f"{gain}, by a cluster-wide right: it is an administrator in all but name."
-    return f"{gain}, through an account of its own namespace."
+    return f"{gain}, by way of an account of its own namespace."

@@ -147,8 +147,8 @@ def fix(drivers: dict[Ref, list[str]], output: str | None, **source: Any) -> Non
         state.told_drivers = drivers
         audit = audit_rbac(state)
     warn_of_missing_roles(state, audit.facts.matrix.rbac)
-    if unbound := sorted(drivers.keys() - audit.facts.matrix.rbac.subjects):
-        console.note(f"warning: no binding names {listing(account.path for account in unbound)}, given in --driver")
+    if unbound := sorted(one for one in drivers if not audit.facts.matrix.find(one)):
+        console.note(f"warning: --driver names {listing(one.path for one in unbound)}, with no right over devices")
     fixes = plan_fixes(audit)
     unjudged = next((audit.skipped[rule_id] for rule_id in FIXABLE if rule_id in audit.skipped), "")
     nothing = f"Not every account could be judged: {unjudged}." if unjudged else "No account needs a fix."

@@ -52,6 +52,8 @@ class Subject(click.ParamType[Ref]):
 def _by_account(ctx: click.Context, param: click.Parameter, values: tuple[str, ...]) -> dict[Ref, list[str]]:
     named: dict[Ref, list[str]] = {}
     for account, _, driver in (value.partition("=") for value in values):
+        if driver == "DRIVER":
+            raise click.BadParameter("put the driver's name, such as gpu.example.com, in place of DRIVER")
         named.setdefault(account_ref(*account.split("/")), []).append(driver)
     return named
 

@@ -46,6 +46,12 @@ def creating(kind):
     return attempt
 
 
+def applying(plane):
+    made, headers = m.workload("Deployment", "new"), {"Content-Type": "application/apply-patch+yaml"}
+    path = f"{collection_path(made)}/new?dryRun=All&fieldManager=test"
+    return plane.request("PATCH", path, made, headers=headers, **AS_TENANT).status == 201
+
+
 def patching(path, patch):
     headers = {"Content-Type": "application/strategic-merge-patch+json"}
     return lambda plane: plane.request("PATCH", f"{path}?dryRun=All", patch, headers=headers, **AS_TENANT).status == 200
@@ -106,6 +112,11 @@ STEPS = {
         for kind, group in MAKERS.items()
     },
     "create by name": (creating("Pod"), ("dra", [core("pods", "create")]), ("dra", [core("pods", "create", "new")])),
+    "create by applying": (
+        applying,
+        ("dra", [apps("deployments", "create patch", "new")]),
+        ("dra", [apps("deployments", "patch", "new")]),
+    ),
     "change a Deployment": (
         patching(
             "/apis/apps/v1/namespaces/dra/deployments/idle",

@@ -107,3 +107,8 @@ def test_the_matrix_shows_indirect_access():
             "create a Pod under ServiceAccount plugin" in run("matrix", "-", *flags, stdin=json.dumps(objects)).stdout
         )
     assert "dev" not in run("matrix", "-", "--format=csv", stdin=json.dumps(objects)).stdout
+
+
+def test_a_role_can_be_written_and_then_bound():
+    rules = (m.rule("roles", "create escalate bind", group=m.RBAC), m.rule("rolebindings", "create", group=m.RBAC))
+    assert "write and bind a Role" in escalations(m.granted("x", m.user("dev"), *rules, namespace="team"))["dev"][1][0]

@@ -40,6 +40,9 @@ def same(*rules):
         (m.plugin(m.STATUS), [TOLD], m.any_node(m.GPU)),
         ([*m.plugin(m.STATUS), AGENT], ["--driver=dra/plugin=nic.example.net"], m.own_node("nic.example.net")),
         (m.plugin(m.STATUS, m.SCHEDULING), [], m.BINDING),
+        (m.plugin(m.STATUS, m.SCHEDULING, m.any_node(m.GPU)), [], m.BINDING),
+        ([*m.plugin(m.STATUS, m.own_node("old.example.com")), AGENT], [TOLD], m.own_node(m.GPU)),
+        ([*m.granted("all", m.group("system:serviceaccounts:dra"), m.STATUS), AGENT], [TOLD], m.own_node(m.GPU)),
         ([*m.plugin(m.STATUS, m.own_node(m.GPU)), CONTROLLER], [], m.any_node(m.GPU)),
         (
             [*m.plugin(m.rule("resourceclaims/status", "get patch")), AGENT],
@@ -120,6 +123,24 @@ LABEL = {"part": "of"}
         ),
         ([m.binding("plugin", "cluster-admin", m.account()), AGENT], "is built in"),
         ([*m.plugin(m.rule("*", "*")), AGENT], "by a wildcard"),
+        (m.granted("person", m.user("dev"), m.STATUS, m.BINDING, namespace="t"), "whether it should allocate"),
+        (
+            [
+                *m.plugin(
+                    m.STATUS, m.rule("resourceclaims/driver", "update", ["a.example.com"]), m.own_node("b.example.com")
+                ),
+                AGENT,
+            ],
+            "Say which",
+        ),
+        (
+            [
+                *m.granted("all", m.group("system:serviceaccounts:dra"), m.own_node(m.GPU)),
+                *m.plugin(m.STATUS, namespace="x"),
+                CONTROLLER,
+            ],
+            "no fix",
+        ),
         (m.plugin(m.own_node(m.GPU)), "may not write status at all"),
         (m.granted("person", m.user("dev"), m.STATUS), "Nothing says what this User writes"),
         ([*m.plugin(m.STATUS, m.BINDING, m.SLICES), m.workload("DaemonSet")], "--driver dra/plugin=DRIVER"),
@@ -152,3 +173,13 @@ def test_names_stay_text():
 def test_nothing_to_fix_and_nothing_to_judge_differ():
     assert fix(m.plugin(m.STATUS, m.any_node(m.GPU))) == ("No account needs a fix.", [])
     assert "Not every account could be judged" in fix([AGENT])[0]
+
+
+def test_the_placeholder_is_no_driver():
+    assert run("fix", "-", "--driver=dra/plugin=DRIVER", stdin=json.dumps(m.plugin(m.STATUS))).exit_code == 2
+
+
+def test_a_driver_that_only_a_dead_rule_names_serves_for_every_correction():
+    dead = m.granted("dead", m.account(), m.rule("*/driver", "update", [m.GPU]))
+    _, printed = fix([WIDE, BOUND, *dead, m.workload("Deployment")])
+    assert len(printed) == 2

@@ -125,9 +125,20 @@ def test_a_chain_is_drawn_for_a_subject_that_holds_nothing_and_ends_when_a_scan_
     )
 
 
-def test_a_team_sees_its_chain_without_the_other_tenant(snapshot):
-    theirs = m.granted("theirs", m.account("secret-account", "secret-tenant"), m.SLICES)
-    snapshot([*theirs, m.binding("edit", "edit", m.account(), namespace="secret-tenant")])
+THEIR_GROUP = "system:serviceaccounts:secret-tenant"
+
+
+@pytest.mark.parametrize(
+    "rights",
+    [
+        [m.binding("edit", "edit", m.account(), namespace="secret-tenant")],
+        m.plugin(m.rule("serviceaccounts/token", "create", ["secret-account"], group="")),
+        m.plugin(m.rule("groups users", "impersonate", [THEIR_GROUP], group="")),
+    ],
+)
+def test_a_team_sees_its_chain_without_the_other_tenant(snapshot, rights):
+    theirs = m.binding("theirs", "theirs", m.account("secret-account", "secret-tenant"), m.group(THEIR_GROUP))
+    snapshot([m.role("theirs", m.SLICES), theirs, *rights])
     client = signed_in(member("team", cluster="prod", namespaces=["dra"]))
     finding = Finding.objects.get(rule="escalation-path")
     pages = ("matrix/?view=indirect", f"subjects/{PLUGIN.key}/", f"findings/{finding.pk}/")
@@ -135,3 +146,14 @@ def test_a_team_sees_its_chain_without_the_other_tenant(snapshot):
     for address in (*(f"/clusters/prod/{one}" for one in pages), *(f"/api/v1/{one}" for one in routes)):
         text = body(client.get(address))
         assert ("plugin" in text, "secret-" in text) == (True, False), address
+
+
+def test_a_role_from_a_release_that_dropped_rules_for_urls_is_not_rewritten(snapshot):
+    cluster = [*m.plugin(m.STATUS, m.any_node()), m.workload("Deployment", env={"DRIVER_NAME": m.GPU})]
+    older = snapshot(cluster)
+    del older.coverage["ValidatingAdmissionPolicy"]
+    older.save()
+    snapshot([m.namespace("other")], complete=False)
+    assert readiness()["by_name"]["plugin"]["fix"]["yaml"] is None
+    snapshot(cluster)
+    assert readiness()["by_name"]["plugin"]["fix"]["yaml"]
