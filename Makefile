@@ -3,6 +3,9 @@ BIN := .venv/bin
 # Checks load the settings, which would otherwise make a data folder in the user's home.
 SCRATCH := CLAIMWATCH_DATA_DIR=.venv/scratch
 
+# Tests start many processes, and each would compile the checkout anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: run test lint bench
 
 run: .venv/installed

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
+SLUG = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9_]{0,62}")  # of a cluster
 _ACCOUNT_USER = re.compile(r"system:serviceaccount:([a-z0-9-]+):([a-z0-9.-]+)")
 
 

@@ -1,5 +1,7 @@
 from datetime import UTC, datetime
 
+LONGEST_INTERVAL = 31 * 86400  # seconds between scans
+
 
 def parse_time(text: str) -> datetime:
     """RFC 3339. A time without a zone is in UTC."""

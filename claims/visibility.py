@@ -72,6 +72,9 @@ class Scope:
     def writing(self) -> "Scope":
         return Scope(tuple(reach for reach in self.reaches if reach.may_write))
 
+    def administers(self, cluster_id: int) -> bool:
+        return any(reach.administers and reach.namespaces is None for reach in self._in(cluster_id))
+
     @property
     def administers_all(self) -> bool:
         return any(reach.administers and not (reach.cluster_id or reach.namespaces) for reach in self.reaches)

@@ -14,6 +14,7 @@ from knox.models import AuthToken
 
 from claims.errors import InputError
 from claims.models import Cluster
+from portal import admin_log
 from portal.models import Membership, SignInLink, Token, User
 
 LOCAL_ADMINISTRATOR = "admin"
@@ -64,11 +65,13 @@ def create_token(
     read_only: bool = False,
     cluster: Cluster | None = None,
     namespaces: Sequence[str] = (),
+    made_by: User | None = None,
 ) -> str:
     if Token.objects.filter(name=name).exists():
         raise InputError(f"a token is already called {name!r}; revoke it first, or choose another name")
     secret, token = AuthToken.objects.create(owner, timedelta(days=days))
-    Token.objects.create(
+    limits = Token.objects.create(
         secret=secret, name=name, read_only=read_only, cluster=cluster, namespaces=sorted(set(namespaces))
     )
+    admin_log.record(made_by, "made a token", f"{name} of {owner}: {'read' if read_only else 'write'} {limits.covers}")
     return str(token)

@@ -1,20 +1,32 @@
 """The jobs as Celery tasks. Redis only carries messages: nothing is lost with it."""
 
 import logging
+import os
+import signal
+import threading
+from contextlib import suppress
 
-from celery import Celery
+from celery import Celery, signals
+from celery.apps import worker
+from celery.worker.state import active_requests
 from django.conf import settings
 from kombu.exceptions import OperationalError
 
 from portal import jobs
+from portal.health import heartbeat
 
 TICK_SECONDS = 5
+_GRACE_SECONDS = 5
 
 app = Celery("claimwatch", broker=settings.REDIS_URL)
 app.conf.update(
     task_ignore_result=True,
     worker_prefetch_multiplier=1,
-    worker_hijack_root_logger=False,
+    # A scan ends itself at the limit, and keeps what it has read. These are for a job that does not.
+    task_soft_time_limit=settings.JOB_SECONDS + 120,
+    task_time_limit=settings.JOB_SECONDS + 150,
+    worker_max_memory_per_child=300 * 2**10,  # KiB; what a large cluster took is given back
+    worker_lost_wait=1,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     broker_transport_options={"socket_connect_timeout": 5},
@@ -37,3 +49,25 @@ def _tick() -> None:
 
 
 tick_task = app.task(_tick, name="claimwatch.tick")
+
+
+def _end_jobs() -> None:
+    for request in list(active_requests):
+        with suppress(ProcessLookupError, TypeError):  # it has just ended, or not yet begun
+            os.kill(request.worker_pid, signal.SIGTERM)
+
+
+def _end_jobs_soon(**details: object) -> None:
+    """Celery would wait for a scan that hangs. One that is cut off publishes nothing, and is sent again."""
+    timer = threading.Timer(_GRACE_SECONDS, _end_jobs)
+    timer.daemon = True
+    timer.start()
+
+
+# Celery would print these two beside the log.
+logging.captureWarnings(True)
+worker.safe_say = lambda message, *stream: logging.getLogger(__name__).info(message)
+signals.worker_shutting_down.connect(_end_jobs_soon)
+signals.heartbeat_sent.connect(heartbeat)
+signals.beat_init.connect(lambda **details: signals.after_task_publish.connect(heartbeat), weak=False)
+signals.setup_logging.connect(lambda **details: None, weak=False)  # so that Celery leaves Django's handlers alone

@@ -16,7 +16,7 @@ from portal import jobs
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.5
-_OF_EACH_JOB_AT_ONCE = 4
+_OF_EACH_JOB_AT_ONCE = 8
 
 
 def bind_server(port: int) -> ThreadedWSGIServer:

@@ -1,12 +1,20 @@
 """/healthz and /readyz, answered before the Host check: a kubelet's probe names the pod's address."""
 
 from collections.abc import Callable
+from pathlib import Path
 
+from django.conf import settings
 from django.db import DatabaseError, connection
 from django.db.migrations.executor import MigrationExecutor
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 Handler = Callable[[HttpRequest], HttpResponse]
+
+
+def heartbeat(**signal: object) -> None:
+    """For the processes that have no port to be asked on."""
+    if settings.HEARTBEAT_FILE:
+        Path(settings.HEARTBEAT_FILE).touch()
 
 
 def migrations_pending() -> bool:

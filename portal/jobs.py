@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.conf import settings
@@ -14,8 +14,9 @@ from audit.models import Finding
 from audit.wording import count, printable
 from claims.errors import InputError
 from claims.models import Cluster, Scan
-from portal.leases import LeaseBusy, holding, is_held
-from portal.models import Delivery
+from portal import uploads
+from portal.leases import LeaseBusy, held_names, holding
+from portal.models import Delivery, Upload
 from portal.pruning import PRUNE_EVERY, prune_cluster
 from portal.reports import deliveries, schedules
 from portal.snapshots import lease_name, renew_advice, take_snapshot
@@ -23,30 +24,53 @@ from portal.snapshots import lease_name, renew_advice, take_snapshot
 logger = logging.getLogger(__name__)
 
 _RESEND_AFTER = timedelta(seconds=30)
+_TROUBLED_AT_ONCE = 4
 
 
 def tick(dispatch: Callable[[str, int], object]) -> None:
     """Hands each job that is due, and its row's id, to `dispatch`. Celery beat and the loop in `up` both call this."""
     now = timezone.now()
     schedules.queue_due(now)
+    busy = held_names()
     # One that is dated ahead is from before the clock was set back.
-    not_on_its_way = Q(dispatched_at=None) | ~Q(dispatched_at__range=(now - _RESEND_AFTER, now + _RESEND_AFTER))
-    scans = Cluster.objects.live().filter(next_scan_at__lte=now).order_by("next_scan_at")
+    on_its_way = Q(dispatched_at__isnull=False, dispatched_at__range=(now - _RESEND_AFTER, now + _RESEND_AFTER))
     sends = Delivery.objects.filter(status=Delivery.Status.PENDING, next_attempt_at__lte=now).order_by("pk")
-    for job, rows, lease_of in (("deliver", sends, deliveries.lease_name), ("scan", scans, lease_name)):
-        due: QuerySet[Any] = rows.filter(not_on_its_way)
-        for row_id in list(due.values_list("pk", flat=True)):
-            if not is_held(lease_of(row_id)) and due.filter(pk=row_id).update(dispatched_at=now):
+    due_sends = [pk for pk in sends.values_list("pk", flat=True) if deliveries.lease_name(pk) not in busy]
+    work: list[tuple[str, QuerySet[Any], list[int]]] = [
+        ("deliver", sends, due_sends),
+        ("scan", Cluster.objects.filter(next_scan_at__lte=now), _scans_to_start(now, busy)),
+    ]
+    for job, rows, row_ids in work:
+        for row_id in row_ids:
+            if rows.filter(~on_its_way, pk=row_id).update(dispatched_at=now):
                 dispatch(job, row_id)
+    uploaded = Upload.objects.filter(status=Upload.Status.PENDING).values_list("cluster", flat=True)
     unadvised = Cluster.objects.filter(advice_asked_at__isnull=False, last_scan__isnull=False)
-    for cluster_id in unadvised.values_list("pk", flat=True):
-        if not is_held(lease_name(cluster_id)):
-            dispatch("advise", cluster_id)
+    for job, cluster_ids in (("import", set(uploaded)), ("advise", set(unadvised.values_list("pk", flat=True)))):
+        for cluster_id in (one for one in cluster_ids if lease_name(one) not in busy):
+            dispatch(job, cluster_id)
     # If this one is lost, tomorrow's does its work.
     unpruned = Cluster.objects.filter(demo=False, last_pruned_at__lte=now - PRUNE_EVERY)
     for cluster_id in list(unpruned.values_list("pk", flat=True)):
         if unpruned.filter(pk=cluster_id).update(last_pruned_at=now):
             dispatch("prune", cluster_id)
+
+
+def _scans_to_start(now: datetime, busy: set[str]) -> list[int]:
+    """Clusters that are failing take turns in a few places, so that however many hang, they hold up no other."""
+    healthy, troubled, places = [], [], _TROUBLED_AT_ONCE
+    for cluster in (
+        Cluster.objects.live().filter(next_scan_at__lte=now).select_related("last_scan").order_by("next_scan_at")
+    ):
+        under_way = (
+            lease_name(cluster.pk) in busy or abs(now - (cluster.dispatched_at or now - _RESEND_AFTER)) < _RESEND_AFTER
+        )
+        if cluster.last_failure_id or (cluster.last_scan and cluster.last_scan.had_failures):
+            places -= under_way
+            troubled += [] if under_way else [cluster.pk]
+        elif not under_way:
+            healthy.append(cluster.pk)
+    return healthy + troubled[: max(places, 0)]
 
 
 def prune(cluster_id: int) -> None:
@@ -67,9 +91,11 @@ def scan_if_due(cluster_id: int) -> None:
             if not cluster or not cluster.scan_due:
                 return
             try:
-                logger.info("%s: %s", cluster, summary(take_snapshot(cluster, lease)))
+                logger.info("%s: %s", cluster, summary(take_snapshot(cluster, lease)), extra={"cluster": cluster})
             except InputError as error:
-                logger.warning("%s: scan failed: %s", cluster, printable(error.for_the_record))
+                logger.warning(
+                    "%s: scan failed: %s", cluster, printable(error.for_the_record), extra={"cluster": cluster}
+                )
     except LeaseBusy:
         pass  # the scan that holds it does the work
 
@@ -79,15 +105,21 @@ JOBS: dict[str, Callable[[int], None]] = {
     "deliver": deliveries.deliver_if_due,
     "prune": prune,
     "advise": advise,
+    "import": uploads.import_waiting,
 }
 
 
 def request_scan(cluster: Cluster) -> None:
     Cluster.objects.filter(pk=cluster.pk).update(next_scan_at=timezone.now())
+    send_soon("scan", cluster.pk)
+
+
+def send_soon(job: str, row_id: int) -> None:
+    """Without waiting for the next tick, which would send it anyway."""
     if settings.REDIS_URL:
         from portal.celery import send_job
 
-        send_job("scan", cluster.pk)
+        send_job(job, row_id)
 
 
 def summary(scan: Scan) -> str:

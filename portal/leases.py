@@ -68,5 +68,9 @@ def holding(name: str, *, wait_seconds: float = 0) -> Iterator[Held]:
             lease._row.delete()
 
 
+def held_names() -> set[str]:
+    return set(Lease.objects.filter(expires_at__gt=timezone.now()).values_list("name", flat=True))
+
+
 def is_held(name: str) -> bool:
     return Lease.objects.filter(name=name, expires_at__gt=timezone.now()).exists()

@@ -3,12 +3,15 @@
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
+from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone
 from django.utils.text import slugify
 
 from claims.errors import InputError
 from claims.models import Cluster
+from portal import admin_log
+from portal.models import User
 
 if TYPE_CHECKING:
     from claims.sources.kubeconfig import Target
@@ -57,3 +60,10 @@ def set_interval(clusters: QuerySet[Cluster], seconds: int) -> None:
     clusters.update(interval=seconds)
     soonest = timezone.now() + timedelta(seconds=seconds)
     clusters.filter(next_scan_at__gt=soonest).update(next_scan_at=soonest)
+
+
+@transaction.atomic
+def remove(cluster: Cluster, actor: User | None) -> None:
+    """The caller keeps scans out."""
+    admin_log.record(actor, "removed a cluster", cluster)
+    cluster.delete()

@@ -1,38 +1,23 @@
 """Django's settings, from the CLAIMWATCH_* variables."""
 
-import os
 import re
 from datetime import timedelta
 from email.utils import parseaddr
 from importlib.resources import files
 from typing import Any
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import urlsplit
 
 import environ
 from csp.constants import NONE, SELF
 
-from claims.errors import InputError
+from portal import environment as env
 from portal.data_folder import private_file, stored_secret_key
-
-
-def _url_setting(name: str, *schemes: str) -> SplitResult | None:
-    if not (value := os.environ.get(name, "").strip()):
-        return None
-    try:
-        url = urlsplit(value)
-        if url.scheme in schemes and url.port != 0:
-            return url
-    except ValueError:
-        pass
-    starts = " or ".join(f"{scheme}://" for scheme in schemes)
-    # The value stays out of the message: it may hold a password.
-    raise InputError(f"{name} must be a URL that starts with {starts}, and has a valid port if any")
 
 
 def _database() -> dict[str, Any]:
     config: dict[str, Any]
-    if _url_setting("CLAIMWATCH_DATABASE_URL", "postgres", "postgresql", "sqlite"):
-        config = environ.Env.db_url_config(os.environ["CLAIMWATCH_DATABASE_URL"].strip())
+    if env.url("DATABASE_URL", "postgres", "postgresql", "sqlite"):
+        config = environ.Env.db_url_config(env.text("DATABASE_URL"))
     else:
         config = {"ENGINE": "django.db.backends.sqlite3", "NAME": private_file("claimwatch.sqlite3")}
     if config["ENGINE"].endswith("sqlite3"):
@@ -43,40 +28,53 @@ def _database() -> dict[str, Any]:
     return config | {"OPTIONS": options | config.get("OPTIONS", {})}
 
 
-def _days(name: str, default: int, least: int = 1) -> timedelta:
-    value = os.environ.get(name, "").strip() or str(max(default, least))
-    if not (value.isdecimal() and len(value) < 6 and least <= int(value)):
-        raise InputError(f"{name} must be a number of days, from {least} to 99999")
-    return timedelta(days=int(value))
+env.refuse_misspelt()
 
-
-_base = _url_setting("CLAIMWATCH_BASE_URL", "http", "https") or urlsplit("http://127.0.0.1:8000")
+_base = env.url("BASE_URL", "http", "https") or urlsplit("http://127.0.0.1:8000")
 if not _base.hostname or _base.path.strip("/"):
-    raise InputError("CLAIMWATCH_BASE_URL must name a host and no path, as in https://claimwatch.example.com")
+    raise env.wrong("BASE_URL", "name a host and no path, as in https://claimwatch.example.com")
 BASE_URL = f"{_base.scheme}://{_base.netloc}"
 ALLOWED_HOSTS = [_base.hostname, "127.0.0.1", "localhost", "[::1]"]
 CSRF_TRUSTED_ORIGINS = [BASE_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _base.scheme == "https"
-if SESSION_COOKIE_SECURE:
+BEHIND_PROXY = SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = _base.scheme == "https"
+if BEHIND_PROXY:
     SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
+    SECURE_HSTS_SECONDS = 365 * 86400
+    SECURE_REDIRECT_EXEMPT = [r"^api/v1/", r"^metrics$"]  # a token has been sent by the time of a redirect
 # Cookies ignore ports, so Django's default names would clash with any other project on 127.0.0.1.
 SESSION_COOKIE_NAME = "claimwatch_session"
 CSRF_COOKIE_NAME = "claimwatch_csrf"
-SECRET_KEY = os.environ.get("CLAIMWATCH_SECRET_KEY") or stored_secret_key()
+SECRET_KEY = env.text("SECRET_KEY") or stored_secret_key()
 
 DATABASES = {"default": _database()}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-REDIS_URL = _url_setting("CLAIMWATCH_REDIS_URL", "redis", "rediss") and os.environ["CLAIMWATCH_REDIS_URL"].strip()
+REDIS_URL = env.url("REDIS_URL", "redis", "rediss") and env.text("REDIS_URL")
 
-KEEP_ORDINARY = _days("CLAIMWATCH_KEEP_ORDINARY_DAYS", 7)
-KEEP_AUDIT = _days("CLAIMWATCH_KEEP_AUDIT_DAYS", 365, least=KEEP_ORDINARY.days)
+KEEP_ORDINARY = timedelta(days=env.number("KEEP_ORDINARY_DAYS", "days"))
+KEEP_AUDIT = timedelta(days=env.number("KEEP_AUDIT_DAYS", "days", least=KEEP_ORDINARY.days))
+JOB_SECONDS = env.number("JOB_SECONDS", "seconds")
+RATE_LIMIT = env.number("RATE_LIMIT", "requests a minute", most=10**8)
+UPLOAD_BYTES = env.number("UPLOAD_MIB", "MiB", most=256) * 2**20
+HEARTBEAT_FILE = env.text("HEARTBEAT_FILE")
 
-MAIL_SERVER = _url_setting("CLAIMWATCH_EMAIL_URL", "smtp", "smtp+tls", "smtps", "smtp+ssl")
+OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = map(env.text, ("OIDC_ISSUER", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET"))
+_issuer = env.url("OIDC_ISSUER", "https", "http")
+if _issuer and _issuer.scheme == "http" and _issuer.hostname not in ("127.0.0.1", "localhost", "::1"):
+    raise env.wrong("OIDC_ISSUER", "start with https://, unless the provider is on loopback")
+if bool(OIDC_ISSUER) != bool(OIDC_CLIENT_ID):
+    raise env.wrong("OIDC_ISSUER", f"be set together with {env.PREFIX}OIDC_CLIENT_ID")
+OIDC_SCOPES = " ".join(dict.fromkeys(["openid", *(env.text("OIDC_SCOPES") or "email profile").split()]))
+OIDC_GROUPS_CLAIM = env.text("OIDC_GROUPS_CLAIM") or "groups"
+OIDC_ADMIN_GROUP = env.text("OIDC_ADMIN_GROUP")
+OIDC_GROUPS_LAST = timedelta(days=env.number("OIDC_GROUPS_DAYS", "days"))
+
+MAIL_SERVER = env.url("EMAIL_URL", "smtp", "smtp+tls", "smtps", "smtp+ssl")
 if MAIL_SERVER and not MAIL_SERVER.hostname:
-    raise InputError("CLAIMWATCH_EMAIL_URL must name a host, as in smtp+tls://user:password@mail.example.com")
-MAIL_FROM = os.environ.get("CLAIMWATCH_EMAIL_FROM", "").strip() or "Claimwatch <claimwatch@localhost>"
+    raise env.wrong("EMAIL_URL", "name a host, as in smtp+tls://user:password@mail.example.com")
+MAIL_FROM = env.text("EMAIL_FROM") or "Claimwatch <claimwatch@localhost>"
 if not (MAIL_FROM.isprintable() and re.fullmatch(r"[!-?A-~]+@[\w.-]+", parseaddr(MAIL_FROM)[1], re.ASCII)):
-    raise InputError("CLAIMWATCH_EMAIL_FROM must be one address, as in `Claimwatch <claimwatch@example.com>`")
+    raise env.wrong("EMAIL_FROM", "be one address, as in `Claimwatch <claimwatch@example.com>`")
 
 INSTALLED_APPS = [
     "portal",
@@ -88,6 +86,7 @@ INSTALLED_APPS = [
     "django.contrib.messages",
     "django.contrib.sessions",
     "django.contrib.staticfiles",
+    "axes",
     "django_htmx",
     "drf_spectacular",
     "drf_spectacular_sidecar",
@@ -103,9 +102,11 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "portal.rate_limits.limit_rate",
     "django.contrib.auth.middleware.LoginRequiredMiddleware",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "portal.urls"
 TEMPLATES = [
@@ -127,8 +128,25 @@ STATICFILES_DIRS = [("plotly", str(files("plotly") / "package_data"))]
 WHITENOISE_USE_FINDERS = True  # straight from the installed packages, with no collectstatic step
 
 AUTH_USER_MODEL = "portal.User"
+AUTHENTICATION_BACKENDS = ["axes.backends.AxesStandaloneBackend", "django.contrib.auth.backends.ModelBackend"]
+_VALIDATORS = "django.contrib.auth.password_validation"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": f"{_VALIDATORS}.MinimumLengthValidator", "OPTIONS": {"min_length": 12}},
+    {"NAME": f"{_VALIDATORS}.CommonPasswordValidator"},
+    {"NAME": f"{_VALIDATORS}.UserAttributeSimilarityValidator"},
+]
+# By name alone, from whatever address: guesses from many addresses must add up. Addresses have the rate limit.
+AXES_LOCKOUT_PARAMETERS = ["username"]
+SILENCED_SYSTEM_CHECKS = ["axes.W006"]
+AXES_FAILURE_LIMIT = 5
+AXES_COOLOFF_TIME = timedelta(minutes=15)
+AXES_RESET_ON_SUCCESS = AXES_DISABLE_ACCESS_LOG = True
+AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
+AXES_LOCKOUT_CALLABLE = "portal.views.signing_in.locked_out"
+CACHES = {"default": {"BACKEND": "django.core.cache.backends.locmem.LocMemCache", "OPTIONS": {"MAX_ENTRIES": 50_000}}}
 MESSAGE_STORAGE = "django.contrib.messages.storage.session.SessionStorage"
 LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "front"
 LOGOUT_REDIRECT_URL = "sign-in"
 KNOX_TOKEN_MODEL = "knox.AuthToken"
 REST_KNOX = {"AUTH_HEADER_PREFIX": "Bearer", "TOKEN_PREFIX": "cw_"}
@@ -162,6 +180,7 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": "Who may touch a cluster's devices. Make a token with `claimwatch token create NAME`.",
     "VERSION": "1",
     "SCHEMA_PATH_PREFIX": "/api/v1",
+    "POSTPROCESSING_HOOKS": ["drf_spectacular.hooks.postprocess_schema_enums", "portal.api.errors.document_errors"],
     "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",
@@ -171,14 +190,18 @@ SPECTACULAR_SETTINGS = {
         "FindingStatus": "portal.filters.FINDING_STATUSES",
         "DeviceStatus": "portal.api.timeline_shapes.DEVICE_STATUSES",
         "ScanSource": "claims.models.Scan.Source",
+        "ImportStatus": "portal.models.Upload.Status",
         "ScanStatus": "claims.models.Scan.Status",
     },
 }
 
-LOGGING = {
+_log_format = env.text("LOG_FORMAT") or "text"
+if _log_format not in ("json", "text"):
+    raise env.wrong("LOG_FORMAT", "be json or text")
+LOGGING: dict[str, Any] = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "%(asctime)s %(levelname)s %(message)s", "datefmt": "%Y-%m-%d %H:%M:%S"}},
+    "formatters": {"plain": {"()": f"portal.logs.{_log_format.title()}"}},
     # The Kubernetes client logs a credential plugin's output, which may hold a token, straight to the root logger.
     "filters": {"named": {"()": lambda: lambda record: record.name != "root"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "plain", "filters": ["named"]}},
@@ -188,6 +211,7 @@ LOGGING = {
         "django": {"handlers": [], "level": "ERROR"},
         # A request's path may be a sign-in link.
         "django.server": {"handlers": [], "level": "CRITICAL"},
+        "axes": {"level": "ERROR"},  # it quotes what was typed as a name, which may be a password
         "urllib3": {"level": "ERROR"},
     },
 }

@@ -4,6 +4,7 @@ import time
 from contextlib import AbstractContextManager, closing
 from datetime import datetime, timedelta
 
+from django.conf import settings
 from django.db import transaction
 from django.utils import timezone
 
@@ -50,7 +51,7 @@ def take_snapshot(cluster: Cluster, lease: Held, progress: Progress = SILENT) ->
     started, clock, was_due_at = timezone.now(), time.monotonic(), cluster.next_scan_at
     try:
         with (
-            Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster)) as api,
+            Api(Target(cluster.kubeconfig, cluster.context, cluster.in_cluster), settings.JOB_SECONDS) as api,
             closing(Admission()) as admission,
         ):
             state = read_cluster(api, progress, admission.begin)
@@ -81,22 +82,33 @@ def import_state(
     demo: bool = False,
     metrics: MetricUpdate | None = None,
 ) -> Scan:
-    if (at or state.taken_at) > timezone.now() + _CLOCK_SKEW:
-        when = f"{at or state.taken_at:%Y-%m-%d %H:%M:%S} UTC"
-        raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
+    _refuse_future(at or state.taken_at)
     cluster = cluster_for_import(slug, demo=demo)
     with between_scans(cluster) as lease:
-        cluster.refresh_from_db()
-        clock = time.monotonic()
-        if at or state.from_manifests:
-            state.taken_at = at or timezone.now()
-        if cluster.last_scan and state.from_manifests and not state.complete(*kinds.KINDS.values()):
-            state.server = cluster.last_scan.server_info  # a few manifests say nothing of the version
-            carry_policies(cluster, state)
-        state.told_drivers = told_drivers(cluster)
-        metrics = metrics or MetricUpdate(cluster)
-        audit = run_audit(state, history=stored_history(cluster), metrics=metrics.compare_with(state))
-        return _publish(cluster, audit, metrics, lease, Scan.Source.IMPORT, clock)
+        return import_into(cluster, state, lease, at, metrics)
+
+
+def _refuse_future(time: datetime) -> None:
+    if time > timezone.now() + _CLOCK_SKEW:
+        when = f"{time:%Y-%m-%d %H:%M:%S} UTC"
+        raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
+
+
+def import_into(
+    cluster: Cluster, state: ClusterState, lease: Held, at: datetime | None = None, metrics: MetricUpdate | None = None
+) -> Scan:
+    _refuse_future(at or state.taken_at)
+    cluster.refresh_from_db()
+    clock = time.monotonic()
+    if at or state.from_manifests:
+        state.taken_at = at or timezone.now()
+    if cluster.last_scan and state.from_manifests and not state.complete(*kinds.KINDS.values()):
+        state.server = cluster.last_scan.server_info  # a few manifests say nothing of the version
+        carry_policies(cluster, state)
+    state.told_drivers = told_drivers(cluster)
+    metrics = metrics or MetricUpdate(cluster)
+    audit = run_audit(state, history=stored_history(cluster), metrics=metrics.compare_with(state))
+    return _publish(cluster, audit, metrics, lease, Scan.Source.IMPORT, clock)
 
 
 def _publish(

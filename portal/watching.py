@@ -16,6 +16,7 @@ from claims.models import Cluster, Watch
 from claims.sources.api import Api
 from claims.sources.failures import RequestFailed
 from claims.sources.kubeconfig import Target
+from portal.health import heartbeat
 from portal.leases import Held, LeaseBusy, holding
 from portal.watcher import Watcher
 
@@ -44,6 +45,7 @@ def watchers(slugs: Sequence[str] = ()) -> Iterator[None]:
 
 def _supervise(slugs: Sequence[str], threads: dict[int, threading.Thread], stop: threading.Event) -> None:
     while not stop.is_set():
+        heartbeat()
         try:
             live = Cluster.objects.live()
             for pk in (live.filter(slug__in=slugs) if slugs else live).values_list("pk", flat=True):
@@ -83,7 +85,13 @@ def _keep_watching(cluster_id: int, lease: Held, stop: threading.Event) -> None:
             backoff = 1 if watcher and watcher.vouched else min(2 * backoff, MOST_BACKOFF_SECONDS)
             cause = error.for_the_record if isinstance(error, InputError) else str(error)
             Watch.objects.update_or_create(cluster=cluster, defaults={"error": cause})
-            logger.warning("%s: cannot watch, trying again in %.0f s: %s", cluster, backoff, printable(cause))
+            logger.warning(
+                "%s: cannot watch, trying again in %.0f s: %s",
+                cluster,
+                backoff,
+                printable(cause),
+                extra={"cluster": cluster},
+            )
             stop.wait(backoff)
 
 

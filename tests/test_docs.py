@@ -4,14 +4,15 @@ from pathlib import Path
 import pytest
 
 from audit.waiver_file import read_waivers
-from tests.support import rule_reference
+from tests.support import references
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_rule_reference_is_what_the_rules_declare():
-    assert rule_reference.PAGE.read_text() == rule_reference.page_text()
+@pytest.mark.parametrize("name", references.PAGES)
+def test_a_generated_page_is_what_the_code_declares(name):
+    assert (references.DOCS / name).read_text() == references.PAGES[name](), "run `python -m tests.support.references`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

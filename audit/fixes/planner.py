@@ -203,7 +203,9 @@ class _Planner:
 
     def _is_affected(self, subject: Ref, role: Ref, remedies: dict[Ref, Remedy], after: Matrix) -> bool:
         wants_it_otherwise = subject in remedies and role in remedies[subject].corrected
-        return wants_it_otherwise or _rights(self._matrix, subject) != _rights(after, subject)
+        # A name in its role would pass for evidence of its own driver.
+        renamed = not set(Job.of(subject, after).drivers) <= set(Job.of(subject, self._matrix).drivers)
+        return wants_it_otherwise or renamed or _rights(self._matrix, subject) != _rights(after, subject)
 
     def _add(self, remedy: Remedy, matrix: Matrix, missing: list[str]) -> None:
         job, holder = remedy.job, matrix.find(remedy.job.subject)

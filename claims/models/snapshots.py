@@ -33,6 +33,7 @@ class Cluster(models.Model):
     kubeconfig = models.TextField(blank=True)
     context = models.TextField(blank=True)
     in_cluster = models.BooleanField(default=False)
+    pushes = models.BooleanField(default=False, help_text="it posts its own dumps, about every `interval`")
     # What the cluster is pinned to: its kube-system UID, or its address while that cannot be read.
     uid = AnyTextField(blank=True)
     server = models.TextField(blank=True)
@@ -66,7 +67,7 @@ class Cluster(models.Model):
     @property
     def stale(self) -> bool:
         scan = self.last_scan
-        return self.is_live and scan is not None and timezone.now() - scan.taken_at > self.stale_after
+        return (self.is_live or self.pushes) and scan is not None and timezone.now() - scan.taken_at > self.stale_after
 
 
 class ScanQuerySet(ScopedQuerySet["Scan"]):
@@ -124,6 +125,10 @@ class Scan(models.Model):
     @property
     def refused_kinds(self) -> list[str]:
         return [name for name, kind in KINDS.items() if self.coverage_of(kind).refused]
+
+    @property
+    def had_failures(self) -> bool:
+        return Coverage.FAILED in self.coverage.values()
 
     @property
     def complete(self) -> bool:

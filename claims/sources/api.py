@@ -1,7 +1,9 @@
 """GET requests to an API server: the only verb that Claimwatch ever sends."""
 
 import contextlib
+import math
 import re
+import time
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -20,6 +22,8 @@ from claims.sources.failures import RequestFailed, transport_cause
 from claims.sources.kubeconfig import Target, load_credentials
 
 _TIMEOUT = (5, 60)  # seconds to connect, and between bytes
+_MOST_TIMEOUTS = 2  # in a row; each further list would only wait as long
+_PIECE = 2**20
 _RETRY = urllib3.Retry(
     total=3,
     connect=1,
@@ -38,7 +42,9 @@ class _Status(msgspec.Struct):
 
 
 class Api:
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, seconds: float = math.inf) -> None:
+        """After `seconds`, every request fails."""
+        self._seconds, self._deadline, self._timeouts = seconds, time.monotonic() + seconds, 0
         configuration, self._headers = load_credentials(target)
         configuration.retries = _RETRY
         self.server = re.sub(r"//[^/]*@", "//", configuration.host)  # without a password, as it is shown and stored
@@ -66,9 +72,23 @@ class Api:
         acting_as = [header for header in self._headers if header[0].startswith("Impersonate")]
         return Credentials(token + acting_as, config.cert_file, config.key_file, config.ssl_ca_cert, config.proxy)
 
-    def get(self, path: str, query: dict[str, str] | None = None) -> bytes:
-        with _failing_plainly():
-            return bytes(self._open(path, query or {}, _TIMEOUT).read())
+    def get(self, path: str, query: dict[str, str] | None = None, silence_seconds: float = _TIMEOUT[1]) -> bytes:
+        if self._timeouts >= _MOST_TIMEOUTS:
+            raise RequestFailed("the server has stopped answering")
+        try:
+            with _failing_plainly():
+                body = self._open(path, query or {}, (_TIMEOUT[0], min(silence_seconds, self._time_left()))).response
+                pieces = [piece for piece in body.stream(_PIECE) if self._time_left()]
+        except RequestFailed as error:
+            self._timeouts += "timed out" in str(error)
+            raise
+        self._timeouts = 0
+        return b"".join(pieces)
+
+    def _time_left(self) -> float:
+        if (left := self._deadline - time.monotonic()) <= 0:
+            raise RequestFailed(f"the scan reached its time limit of {self._seconds:,.0f} seconds")
+        return left
 
     def lines(self, path: str, query: dict[str, str], silence_seconds: float) -> Iterator[bytes]:
         """An answer that is still being written, a line at a time."""

@@ -18,11 +18,13 @@ FORMAT = 1
 
 
 class _Header(msgspec.Struct):
+    kind: str = ""
+    format: int = 0
+
+
+class _Dump(msgspec.Struct):
     kind: str
     format: int
-
-
-class _Dump(_Header):
     taken_at: Annotated[datetime, msgspec.Meta(tz=True)]
     address: str
     server: ServerInfo
@@ -47,7 +49,10 @@ def encode_dump(state: ClusterState) -> bytes:
 
 def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
     try:
-        if (written := msgspec.json.decode(data, type=_Header).format) > FORMAT:
+        header = msgspec.json.decode(data, type=_Header)
+        if header.kind != KIND:
+            raise DecodeError("this is not what `claimwatch dump` writes")
+        if (written := header.format) > FORMAT:
             raise DecodeError(f"this dump has format {written}, and this Claimwatch reads {FORMAT}; upgrade it")
         dump = msgspec.json.decode(data, type=_Dump)
         state = ClusterState(
@@ -67,6 +72,6 @@ def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
                 state.add(kind, records)
             elif state.coverage[kind] is Coverage.COLLECTED:
                 raise DecodeError(f"this dump is damaged: its {name} objects are missing")
-    except msgspec.DecodeError as error:
+    except (msgspec.DecodeError, RecursionError) as error:
         raise DecodeError(f"this dump is damaged: {error}") from None
     return state

@@ -24,6 +24,7 @@ from claims.state import ClusterState, Coverage, Enforcement, ServerInfo
 GATE = "DRAResourceClaimGranularStatusAuthorization"
 _FIRST_WITH_GATE = (1, 36)
 _LISTS_AT_ONCE = 3
+_FIRST_ANSWER_SECONDS = 8  # a server that hangs should not hold a worker for long
 
 # Given the state once it has its policies, it says who wants to see the pages of the other kinds.
 Tap = Callable[[ClusterState], OnPage | None]
@@ -65,7 +66,7 @@ def read_cluster(
 
 def _server_info(api: Api) -> ServerInfo:
     try:
-        version = msgspec.json.decode(api.get("/version"), type=_Version)
+        version = msgspec.json.decode(api.get("/version", silence_seconds=_FIRST_ANSWER_SECONDS), type=_Version)
     except msgspec.DecodeError:
         raise InputError(f"{api.server} is not a Kubernetes API server") from None
     except RequestFailed as error:

@@ -49,22 +49,26 @@ def read_text(path: str) -> str:
     name = display_name(path)
     try:
         with sys.stdin.buffer if path == "-" else Path(path).open("rb") as stream:
-            data = _read_within_limit(stream, name)
-        if data.startswith(b"\x1f\x8b"):
-            data = _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{name}: damaged gzip data: {error}") from None
+            return text_of(_read_within_limit(stream, name, MAX_FILE_BYTES), name, MAX_FILE_BYTES)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
+
+
+def text_of(data: bytes, name: str, limit: int) -> str:
+    try:
+        if data.startswith(b"\x1f\x8b"):
+            data = _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name, limit)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{name}: damaged gzip data: {error}") from None
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data[:4]), errors="replace").read()
 
 
-def _read_within_limit(stream: BinaryIO | gzip.GzipFile, name: str) -> bytes:
+def _read_within_limit(stream: BinaryIO | gzip.GzipFile, name: str, limit: int) -> bytes:
     buffer = io.BytesIO()
     while chunk := stream.read(2**20):
         buffer.write(chunk)
-        if buffer.tell() > MAX_FILE_BYTES:
-            raise InputError(f"{name}: larger than the limit of {MAX_FILE_BYTES // 2**20} MiB; use `claimwatch dump`")
+        if buffer.tell() > limit:
+            raise InputError(f"{name}: larger than the limit of {limit // 2**20} MiB")
     return buffer.getvalue()
 
 

@@ -2,6 +2,7 @@
 
 from django.http import HttpResponseBase
 from django.utils import timezone
+from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiParameter, extend_schema
 from rest_framework import serializers as s
 from rest_framework.exceptions import ValidationError
@@ -25,7 +26,7 @@ class FindingExport(Download):
         operation_id="findings_export",
         filters=True,
         parameters=[OpenApiParameter("as", str, required=True, enum=list(FORMATS))],
-        responses={(200, form.media_type): bytes for form in FORMATS.values()},
+        responses={(200, form.media_type): OpenApiTypes.ANY for form in FORMATS.values()},
     )
     def show(self, request: Request) -> HttpResponseBase:
         """Every finding that matches, streamed. `Claimwatch-Complete: false` says that a cluster was not seen whole."""

@@ -113,6 +113,10 @@ class Webhooks(_Managed):
             raise PermissionDenied("Webhooks are for administrators of all clusters.")
         return models.Webhook.objects.all()
 
+    def destroy(self, request: Request, id: int) -> Response:
+        webhooks.log_change(self.user, "deleted", self.row())
+        return super().destroy(request, id)
+
     @extend_schema(responses={201: NewWebhook})
     def create(self, request: Request) -> Response:
         self.rows()

@@ -77,7 +77,7 @@ class Route(GenericViewSet[Any]):
         """With what the last scan saw."""
         return self.answer(scan_summary(cluster.last_scan) | more | self.get_paginated_response(items).data)
 
-    def answer(self, item: dict[str, Any]) -> Response:
+    def answer(self, item: Any) -> Response:
         return Response(self.get_serializer(item).data)
 
 

@@ -73,7 +73,7 @@ class Waivers(Route):
 
 
 class WaiverFile(Download):
-    @extend_schema(parameters=[OpenApiParameter("cluster", str)], responses={(200, "application/yaml"): str})
+    @extend_schema(parameters=[OpenApiParameter("cluster", str)], responses={(200, "application/yaml"): dict})
     def show(self, request: Request) -> HttpResponseBase:
         """One cluster's waivers that have not ended, as a file for `claimwatch scan --waivers`."""
         if len(clusters := self.asked_clusters()) > 1:

@@ -8,7 +8,7 @@ import click
 
 from audit.wording import printable
 from claims.errors import InputError
-from portal.cli import auditing, clusters, people, policies, reports, serving
+from portal.cli import auditing, clusters, people, policies, push, reports, serving, upkeep
 
 
 class _Commands(click.Group):
@@ -32,8 +32,10 @@ class _Commands(click.Group):
         *policies.COMMANDS,
         *serving.COMMANDS,
         *clusters.COMMANDS,
+        *push.COMMANDS,
         *reports.COMMANDS,
         *people.COMMANDS,
+        *upkeep.COMMANDS,
     ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

@@ -42,8 +42,15 @@ def cluster_commands() -> None:
 @_in_cluster
 @options.interval
 @metric_options
+@click.option("--if-missing", is_flag=True, help="Do nothing if a cluster has this name, as on an upgrade.")
 def add(
-    slug: str, kubeconfig: str | None, context: str | None, in_cluster: bool, interval: int | None, **metrics: Any
+    slug: str,
+    kubeconfig: str | None,
+    context: str | None,
+    in_cluster: bool,
+    interval: int | None,
+    if_missing: bool,
+    **metrics: Any,
 ) -> None:
     """Register a cluster. Only the kubeconfig's path is stored.
 
@@ -56,15 +63,19 @@ def add(
         from django.db import transaction
 
         from claims.models import DEFAULT_INTERVAL, Cluster
+        from portal import admin_log
         from portal.registry import point_at
 
         if Cluster.objects.filter(slug=slug).exists():
+            if if_missing:
+                return
             raise InputError(f"a cluster is already called {slug!r}; change it with `claimwatch cluster set`")
         cluster = Cluster(slug=slug, interval=interval or DEFAULT_INTERVAL)
         point_at(cluster, target)
         with transaction.atomic():
             cluster.save()
             _set_metrics(cluster, metrics)
+            admin_log.record(None, "added a cluster", f"{slug}: {_source(cluster)}")
         console.note(f"Added {slug}. A running portal scans it within a minute; `claimwatch snapshot {slug}` does now.")
 
 
@@ -138,6 +149,7 @@ def change(
         raise click.UsageError("nothing to change: pass at least one option")
     with database():
         from claims.models import Cluster, Watch
+        from portal import admin_log
         from portal.registry import find_cluster, point_at, set_interval
 
         cluster = find_cluster(slug)
@@ -159,6 +171,8 @@ def change(
         if repin:
             rows.update(uid="", server="")
             Watch.objects.filter(cluster=cluster).update(versions={})  # they were another cluster's
+        changed = [name for name, value in metrics.items() if value is not None] + ["repin"] * repin
+        admin_log.record(None, "changed a cluster", f"{slug}: {', '.join([_source(find_cluster(slug)), *changed])}")
         console.note(f"Changed {slug}.")
 
 
@@ -172,12 +186,12 @@ def _changed_target(cluster: "Cluster", kubeconfig: str | None, context: str | N
 def remove(slug: str) -> None:
     """Delete a cluster with its history, findings, and the tokens and memberships limited to it."""
     with database():
-        from portal.registry import find_cluster
+        from portal import registry
         from portal.snapshots import between_scans
 
-        cluster = find_cluster(slug)
+        cluster = registry.find_cluster(slug)
         with between_scans(cluster):
-            cluster.delete()
+            registry.remove(cluster, None)
         console.note(f"Removed {slug}.")
 
 

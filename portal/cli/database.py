@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 
 from claims.errors import InputError
 
@@ -41,6 +41,12 @@ def database(*, migrate: bool = False, port: int | None = None) -> Iterator[None
         raise InputError(f"cannot use the database: {' '.join(str(error).split())}") from None
     finally:
         connection.close()
+
+
+def service(port: int | None = None) -> AbstractContextManager[None]:
+    """For a process whose log a machine reads."""
+    os.environ["CLAIMWATCH_LOG_FORMAT"] = os.environ.get("CLAIMWATCH_LOG_FORMAT") or "json"
+    return database(port=port)
 
 
 def _bring_up_to_date(migrate: bool) -> None:

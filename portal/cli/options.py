@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 import click
 
 from audit.access import DRIVER_NAME
+from claims import refs
 from claims.refs import NAMESPACE_NAME, Ref, account_ref, subject_named
-from claims.times import parse_time
+from claims.times import LONGEST_INTERVAL, parse_time
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -60,12 +61,15 @@ def _by_account(ctx: click.Context, param: click.Parameter, values: tuple[str, .
 
 ACCOUNT = Pattern("account", _ACCOUNT, "NAMESPACE/ACCOUNT")
 NAMESPACE = Pattern("namespace", NAMESPACE_NAME.pattern, "at most 63 lower-case letters, digits and '-'")
-SLUG = Pattern("slug", r"[a-zA-Z0-9][-a-zA-Z0-9_]{0,62}", "at most 63 letters, digits, '-' and '_'")
+SLUG = Pattern("slug", refs.SLUG.pattern, "at most 63 letters, digits, '-' and '_'")
 
 kubeconfig = click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, in place of kubectl's.")
 context = click.option("--context", metavar="NAME", help="The context to use, in place of the current one.")
 interval = click.option(
-    "--interval", metavar="SECONDS", type=click.IntRange(1, 31 * 86400), help="Time between scans.  [default: 300]"
+    "--interval",
+    metavar="SECONDS",
+    type=click.IntRange(1, LONGEST_INTERVAL),
+    help="Time between scans.  [default: 300]",
 )
 drivers = click.option(
     "--driver",

@@ -1,5 +1,8 @@
 """The commands that say who may use the portal."""
 
+import sys
+from typing import Any
+
 import click
 
 from claims.errors import InputError
@@ -7,6 +10,7 @@ from portal.cli import console, options
 from portal.cli.database import database
 
 _USERNAME = options.Pattern("user", r"[\w.@+-]{1,150}", "letters, digits and . @ + - _")
+_GROUP = options.Pattern("group", r"[^\x00-\x1f\ud800-\udfff]{1,255}", "1 to 255 characters")
 _token_name = click.argument(
     "name", type=options.Pattern("name", r"[^\x00-\x1f\ud800-\udfff]{1,100}", "1 to 100 characters")
 )
@@ -72,11 +76,12 @@ def list_tokens() -> None:
 def revoke(name: str) -> None:
     """End a token at once."""
     with database():
+        from portal.inputs.people import revoke_token
         from portal.models import Token
 
         if not (found := Token.objects.filter(name=name).first()):
             raise InputError(f"no token is called {name!r}; `claimwatch token list` shows them")
-        found.secret.delete()
+        revoke_token(None, found)
         console.note(f"Revoked {name}.")
 
 
@@ -85,53 +90,90 @@ def member() -> None:
     """Say who may see which clusters and namespaces."""
 
 
+_member_name = click.argument("name", metavar="USER")
+_group = click.option("--group", is_flag=True, help="The name is that of a single sign-on group.")
+
+
 @member.command()
-@click.argument("username", metavar="USER", type=_USERNAME)
+@_member_name
+@_group
 @click.option("--role", type=click.Choice(["viewer", "auditor", "administrator"]), default="viewer", show_default=True)
 @_cluster
 @_namespaces
-def add(username: str, role: str, slug: str | None, namespaces: tuple[str, ...]) -> None:
-    """Give a user a membership. A new name creates the user.
+def add(name: str, group: bool, role: str, slug: str | None, namespaces: tuple[str, ...]) -> None:
+    """Give a user or a group a membership. A new name creates the user.
 
     \b
     claimwatch member add vision-team --cluster prod --namespace vision
+    claimwatch member add --group security --role auditor
     """
+    (_GROUP if group else _USERNAME).convert(name, None, None)
     with database():
-        from portal.accounts import find_user, get_or_create_user
+        from portal.inputs.people import add_member
         from portal.registry import find_cluster
 
-        cluster = find_cluster(slug) if slug else None
-        find_user(None)  # so that the name `admin` stays the local administrator's
-        user, _ = get_or_create_user(username)
-        membership, _ = user.memberships.get_or_create(role=role, cluster=cluster, namespaces=sorted(set(namespaces)))
-        console.note(f"{membership}. `claimwatch sign-in --user {username}` prints a link for them.")
+        membership = add_member(None, name, role, find_cluster(slug) if slug else None, namespaces, group=group)
+        way_in = f" `claimwatch member password {name}` or `claimwatch sign-in --user {name}` lets them in."
+        console.note(f"{membership}.{'' if group else way_in}")
 
 
 @member.command("list")
 def list_members() -> None:
-    """Show every membership."""
-    with database():
-        from portal.models import Membership
+    """Show every membership.
 
-        memberships = Membership.objects.select_related("user", "cluster").order_by("user__username", "pk")
-        rows = [[membership.user.username, membership.role, membership.covers] for membership in memberships]
+    \b
+    claimwatch member list
+    """
+    with database():
+        from portal.models import GroupMembership, Membership
+
+        of_users = Membership.objects.select_related("user", "cluster").order_by("user__username", "pk")
+        of_groups = GroupMembership.objects.select_related("cluster").order_by("group", "pk")
+        rows = [[one.user.username, one.role, one.covers] for one in of_users]
+        rows += [[f"group {one.group}", one.role, one.covers] for one in of_groups]
     console.write_rows(("User", "Role", "Covers"), rows, "No member yet: see `claimwatch member add`.")
 
 
 @member.command()
-@click.argument("username", metavar="USER", type=_USERNAME)
+@_member_name
+@_group
 @_cluster
-def remove(username: str, slug: str | None) -> None:
-    """End a user's memberships, or those of one cluster. Their tokens lose as much."""
+def remove(name: str, group: bool, slug: str | None) -> None:
+    """End a user's or a group's memberships, or those of one cluster. Their tokens lose as much.
+
+    \b
+    claimwatch member remove vision-team --cluster prod
+    """
+    (_GROUP if group else _USERNAME).convert(name, None, None)
     with database():
-        from portal.accounts import LOCAL_ADMINISTRATOR, find_user
+        from portal.accounts import find_user
+        from portal.inputs.people import end_membership
+        from portal.models import GroupMembership
         from portal.registry import find_cluster
 
-        if username == LOCAL_ADMINISTRATOR:
-            raise InputError("the local administrator cannot be removed: `claimwatch up` signs in as it")
-        memberships = find_user(username).memberships.all()
-        ended, _ = (memberships.filter(cluster=find_cluster(slug)) if slug else memberships).delete()
-        console.note(f"Memberships ended: {ended}.")
+        rows = GroupMembership.objects.filter(group=name) if group else find_user(name).memberships.all()
+        ending: list[Any] = list(rows.filter(cluster=find_cluster(slug)) if slug else rows)
+        for membership in ending:
+            end_membership(None, membership)
+        console.note(f"Memberships ended: {len(ending)}.")
+
+
+@member.command()
+@click.argument("username", metavar="USER", type=_USERNAME)
+def password(username: str) -> None:
+    """Set a user's password, typed or from standard input. It ends their sessions and any lock-out.
+
+    \b
+    claimwatch member password admin
+    """
+    with database():
+        from portal.accounts import find_user
+        from portal.inputs.people import set_password
+
+        user, typed = find_user(username), sys.stdin.isatty()
+        chosen = click.prompt("Password", hide_input=True, confirmation_prompt=True) if typed else sys.stdin.readline()
+        set_password(None, user, chosen.rstrip("\r\n"))
+        console.note(f"{username} can sign in with it now.")
 
 
 @click.command("sign-in")
@@ -148,9 +190,11 @@ def sign_in(username: str | None, port: int | None) -> None:
     claimwatch sign-in --user vision-team
     """
     with database(port=port):
+        from portal import admin_log
         from portal.accounts import find_user, new_sign_in_link
 
-        click.echo(new_sign_in_link(find_user(username)))
+        click.echo(new_sign_in_link(user := find_user(username)))
+        admin_log.record(None, "made a sign-in link", user)
 
 
 COMMANDS = [token, member, sign_in]

@@ -1,6 +1,7 @@
 """The commands that run the portal's processes."""
 
 import contextlib
+import logging
 import signal
 import threading
 import webbrowser
@@ -10,9 +11,12 @@ import click
 
 from claims.errors import InputError
 from portal.cli import console, options
-from portal.cli.database import database, start_django
+from portal.cli.database import database, service
 
 _port = click.option("--port", type=click.IntRange(1, 65535), default=8000, show_default=True)
+
+# No access log: a path may be a sign-in link, and the proxy in front keeps one.
+_GUNICORN_LOGS = {"gunicorn.error": {"level": "INFO", "propagate": True}, "gunicorn.access": {"level": "ERROR"}}
 
 
 @click.command()
@@ -85,7 +89,8 @@ def web(host: str, port: int, workers: int) -> None:
     \b
     claimwatch web --host 0.0.0.0
     """
-    with database(port=port):
+    with service(port):
+        from django.conf import settings
         from django.core.wsgi import get_wsgi_application
         from gunicorn.app.base import BaseApplication
 
@@ -97,18 +102,20 @@ def web(host: str, port: int, workers: int) -> None:
                 "workers": workers,
                 "threads": 4,
                 "control_socket_disable": True,
+                "graceful_timeout": 10,
+                "logconfig_dict": settings.LOGGING | {"loggers": settings.LOGGING["loggers"] | _GUNICORN_LOGS},
             }.items():
                 self.cfg.set(name, value)
 
         def load(self) -> Any:
             return get_wsgi_application()
 
-    console.note("`claimwatch sign-in` prints a link to sign in with.")
+    logging.getLogger(__name__).info("`claimwatch sign-in` prints a link to sign in with.")
     Server().run()
 
 
 def _run_celery(*arguments: str) -> None:
-    with database():
+    with service():
         from django.conf import settings
 
     if not settings.REDIS_URL:
@@ -119,14 +126,14 @@ def _run_celery(*arguments: str) -> None:
 
 
 @click.command()
-@click.option("--concurrency", type=click.IntRange(1), default=4, show_default=True, help="Jobs at once.")
+@click.option("--concurrency", type=click.IntRange(1), default=16, show_default=True, help="The most jobs at once.")
 def worker(concurrency: int) -> None:
     """Run scans, reports and pruning from Redis, as a Celery worker.
 
     \b
     CLAIMWATCH_REDIS_URL=redis://localhost claimwatch worker
     """
-    _run_celery("worker", f"--concurrency={concurrency}", "--without-mingle", "--without-gossip")
+    _run_celery("worker", f"--autoscale={concurrency},{min(concurrency, 2)}", "--without-mingle", "--without-gossip")
 
 
 @click.command()
@@ -149,7 +156,7 @@ def watch(slugs: tuple[str, ...]) -> None:
     \b
     claimwatch watch prod
     """
-    with database():
+    with service():
         from portal import registry, watching
 
         for slug in slugs:
@@ -159,33 +166,4 @@ def watch(slugs: tuple[str, ...]) -> None:
         threading.Event().wait()
 
 
-@click.command()
-def migrate() -> None:
-    """Create the database's tables, or bring them up to date.
-
-    \b
-    CLAIMWATCH_DATABASE_URL=postgres://localhost/claimwatch claimwatch migrate
-    """
-    with database(migrate=True):
-        console.note("The database is up to date.")
-
-
-@click.command(context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False})
-@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def manage(arguments: tuple[str, ...]) -> None:
-    """Run one of Django's own commands.
-
-    \b
-    claimwatch manage showmigrations
-    """
-    start_django()
-    from django.core.management import execute_from_command_line
-    from django.db import connection
-
-    # Whoever works on the migrations themselves wants to find them as they are.
-    as_it_is = connection.vendor != "sqlite" or any("migrat" in argument for argument in arguments[:1])
-    with contextlib.nullcontext() if as_it_is else database():
-        execute_from_command_line(["claimwatch manage", *arguments])
-
-
-COMMANDS = [up, web, worker, beat, watch, migrate, manage]
+COMMANDS = [up, web, worker, beat, watch]

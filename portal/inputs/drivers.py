@@ -10,6 +10,7 @@ from rest_framework.exceptions import PermissionDenied
 from audit.access import DRIVER_NAME
 from audit.models import RecordedDriver
 from claims.models import Cluster
+from portal import admin_log
 from portal.inputs.fields import Input, NamespaceName
 
 
@@ -34,5 +35,7 @@ class DriverRecordInput(Input):
             RecordedDriver.objects.update_or_create({"drivers": drivers, "author": self.user.username}, **whose)
         else:
             RecordedDriver.objects.filter(**whose).delete()
+        about = f"{cluster}: {data['namespace']}/{data['account']} is {', '.join(drivers) or 'unknown'}"
+        admin_log.record(self.user, "recorded a driver", about)
         Cluster.objects.filter(pk=cluster.pk).update(advice_asked_at=timezone.now())
         return data | {"drivers": drivers}

@@ -97,9 +97,12 @@ class WebhookInput(Input):
         return checked(checked_url, given)
 
     def create(self, given: dict[str, Any]) -> Webhook:
-        return Webhook.objects.create(secret=webhooks.new_secret(), set_by=self.user.username, **given)
+        hook = Webhook.objects.create(secret=webhooks.new_secret(), set_by=self.user.username, **given)
+        webhooks.log_change(self.user, "added", hook)
+        return hook
 
     def update(self, hook: Webhook, given: dict[str, Any]) -> Webhook:
         vars(hook).update(given, set_by=self.user.username)
         hook.save()
+        webhooks.log_change(self.user, "changed", hook)
         return hook

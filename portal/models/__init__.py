@@ -1,5 +1,19 @@
 from portal.models.leases import Lease
-from portal.models.people import Membership, SignInLink, Token, User
+from portal.models.people import AdminAction, GroupMembership, Membership, SignInLink, Token, User
 from portal.models.reports import Delivery, ReportSchedule, Webhook
+from portal.models.uploads import Upload, UploadQuerySet
 
-__all__ = ["Delivery", "Lease", "Membership", "ReportSchedule", "SignInLink", "Token", "User", "Webhook"]
+__all__ = [
+    "AdminAction",
+    "Delivery",
+    "GroupMembership",
+    "Lease",
+    "Membership",
+    "ReportSchedule",
+    "SignInLink",
+    "Token",
+    "Upload",
+    "UploadQuerySet",
+    "User",
+    "Webhook",
+]

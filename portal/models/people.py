@@ -1,14 +1,27 @@
 from functools import cached_property
 
+from django.conf import settings
 from django.contrib.auth.models import AbstractUser
 from django.db import models
+from django.db.models import Q
+from django.utils import timezone
 
+from claims.fields import AnyJSONField, AnyTextField
 from claims.models import Cluster
 from claims.visibility import Reach, Scope
 
 
 class User(AbstractUser):
+    oidc_identity = models.CharField(max_length=32, blank=True, help_text="a digest of issuer and subject")
+    oidc_groups = AnyJSONField(default=list)
+    oidc_groups_at = models.DateTimeField(null=True)
+
     token_limit = Reach()  # in a request with a token
+
+    class Meta(AbstractUser.Meta):
+        constraints = [
+            models.UniqueConstraint("oidc_identity", condition=~Q(oidc_identity=""), name="one_user_for_an_identity")
+        ]
 
     @cached_property
     def scope(self) -> Scope:
@@ -17,8 +30,16 @@ class User(AbstractUser):
 
     @cached_property
     def own_scope(self) -> Scope:
-        """All that its memberships cover."""
-        return Scope(tuple(member.reach for member in self.memberships.all()) if self.is_active else ())
+        """All that its memberships cover. The provider vouches for a user only at a sign-in, and so not for ever."""
+        lapsed = self.oidc_groups_at and timezone.now() - self.oidc_groups_at > settings.OIDC_GROUPS_LAST
+        if lapsed or not self.is_active:
+            return Scope(())
+        return Scope((*(member.reach for member in self.memberships.all()), *self.group_reaches))
+
+    @property
+    def group_reaches(self) -> list[Reach]:
+        reaches = [member.reach for member in GroupMembership.objects.filter(group__in=self.oidc_groups)]
+        return reaches + [Reach()] * bool(settings.OIDC_ADMIN_GROUP and settings.OIDC_ADMIN_GROUP in self.oidc_groups)
 
 
 class Limited(models.Model):
@@ -48,17 +69,16 @@ class Limited(models.Model):
         return f"{', '.join(self.namespaces)} in {where}" if self.namespaces else where
 
 
-class Membership(Limited):
+class WithRole(Limited):
     class Role(models.TextChoices):
         VIEWER = "viewer"
         AUDITOR = "auditor"
         ADMINISTRATOR = "administrator"
 
-    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
     role = models.CharField(max_length=16, choices=Role)
 
-    def __str__(self) -> str:
-        return f"{self.user}: {self.role} of {self.covers}"
+    class Meta:
+        abstract = True
 
     @property
     def may_write(self) -> bool:
@@ -67,6 +87,29 @@ class Membership(Limited):
     @property
     def administers(self) -> bool:
         return self.role == self.Role.ADMINISTRATOR
+
+
+class Membership(WithRole):
+    user = models.ForeignKey(User, models.CASCADE, related_name="memberships")
+
+    def __str__(self) -> str:
+        return f"{self.user}: {self.role} of {self.covers}"
+
+
+class GroupMembership(WithRole):
+    """For everyone whom the sign-on provider puts in a group."""
+
+    group = models.CharField(max_length=255)
+
+    def __str__(self) -> str:
+        return f"group {self.group}: {self.role} of {self.covers}"
+
+
+class AdminAction(models.Model):
+    time = models.DateTimeField(default=timezone.now, db_index=True)
+    actor = models.CharField(max_length=150)
+    action = models.CharField(max_length=100)
+    about = AnyTextField()
 
 
 class Token(Limited):

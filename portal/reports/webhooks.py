@@ -21,9 +21,9 @@ from claims.refs import Ref
 from claims.sources.failures import transport_cause
 from claims.times import rfc_3339
 from claims.visibility import UNRESTRICTED
-from portal import finding_queries
+from portal import admin_log, finding_queries
 from portal.exports import link_to
-from portal.models import Delivery, Webhook
+from portal.models import Delivery, User, Webhook
 from portal.reports.mail import NotSent
 
 MOST_IN_A_CALL = 100
@@ -34,6 +34,11 @@ _TIMEOUT = urllib3.Timeout(connect=5, read=15)
 
 def new_secret() -> str:
     return _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+
+
+def log_change(actor: User, change: str, hook: Webhook) -> None:
+    """The rest of its URL may be a secret."""
+    admin_log.record(actor, f"{change} a webhook", f"{hook.name}, to {hook.host}")
 
 
 def announce(cluster: Cluster, finding_ids: Sequence[int]) -> None:

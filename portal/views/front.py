@@ -1,44 +1,93 @@
-"""Signing in, and choosing a cluster."""
+"""The front page: every cluster that the reader sees."""
 
-from typing import cast
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, cast
 
-from django.contrib.auth import login
-from django.contrib.auth.decorators import login_not_required
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
-from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_GET
 
-from portal import accounts, finding_queries, queries
+from audit.findings import Severity
+from audit.readiness import Outlook
+from claims import kinds
+from claims.models import Cluster
+from portal import advice_queries, finding_queries, fleet_queries, queries
 from portal.models import User
-from portal.views.visit import PAGE_SIZE
+from portal.views.visit import PAGE_SIZE, param_of
+
+_SPARK_HEIGHT = 20
 
 
-@login_not_required
-def sign_in(request: HttpRequest) -> HttpResponse:
-    return redirect("front") if request.user.is_authenticated else render(request, "portal/sign_in.html")
+@dataclass
+class Row:
+    cluster: Cluster
+    severities: dict[str, int]
+    outlooks: Counter[str] | None
+    trend: tuple[int, ...] = ()
+
+    @property
+    def breaking(self) -> int:
+        return self.outlooks[Outlook.BREAKS] if self.outlooks else 0
+
+    @property
+    def ready(self) -> bool:
+        scan = self.cluster.last_scan
+        judged = scan is not None and all(scan.coverage_of(kind).complete for kind in kinds.RBAC)
+        return judged and self.outlooks is not None and not (self.breaking or self.outlooks[Outlook.UNKNOWN])
+
+    @property
+    def unseen(self) -> bool:
+        cluster = self.cluster
+        return not cluster.last_scan or bool(cluster.last_failure or cluster.stale or cluster.last_scan.refused_kinds)
+
+    @property
+    def urgent(self) -> int:
+        return self.severities[Severity.CRITICAL] + self.severities[Severity.HIGH]
+
+    @property
+    def open(self) -> int:
+        return sum(self.severities.values())
+
+    @property
+    def change(self) -> int:
+        return self.trend[-1] - self.trend[0]
+
+    @property
+    def spark(self) -> str:
+        top, first = max(*self.trend, 1), fleet_queries.TREND_DAYS + 1 - len(self.trend)
+        return " ".join(f"{day * 5},{_SPARK_HEIGHT * (1 - n / top):.1f}" for day, n in enumerate(self.trend, first))
 
 
-@login_not_required
-@require_GET
-@never_cache
-def follow_link(request: HttpRequest, secret: str) -> HttpResponse:
-    if user := accounts.spend_sign_in_link(secret):
-        login(request, user)
-    elif not request.user.is_authenticated:
-        return render(request, "portal/sign_in.html", {"spent": True}, status=403)
-    return redirect("front")
+_SORTS: dict[str, Callable[[Row], Any]] = {
+    "findings": lambda row: (not row.unseen, [-number for number in row.severities.values()]),
+    "cluster": lambda row: row.cluster.slug,
+    "readiness": lambda row: (-row.breaking, row.ready),
+}
 
 
-def cluster_list(request: HttpRequest) -> HttpResponse:
+def front(request: HttpRequest) -> HttpResponse:
+    only = list(queries.clusters(cast(User, request.user))[:2])
+    return redirect("overview", only[0].slug) if len(only) == 1 else fleet(request)
+
+
+def fleet(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
-    page = Paginator(queries.clusters(user), PAGE_SIZE).get_page(request.GET.get("page"))
-    if page.paginator.count == 1:
-        return redirect("overview", page[0].slug)
-    tallies = finding_queries.open_by_severity(user, page)
-    rows = [(cluster, {name: n for name, n in tallies[cluster.pk].items() if n}) for cluster in page]
-    return render(request, "portal/clusters.html", {"page": page, "rows": rows, "is_member": bool(user.scope.reaches)})
+    clusters = list(queries.clusters(user))
+    severities, outlooks = finding_queries.open_by_severity(user, clusters), advice_queries.outlooks(user, clusters)
+    rows = [Row(cluster, severities[cluster.pk], outlooks[cluster.pk]) for cluster in clusters]
+    groups = {name: [row for row in rows if getattr(row, name)] for name in ("breaking", "urgent", "unseen")}
+    sort = sort if (sort := param_of(request, "sort")).removeprefix("-") in _SORTS else "findings"
+    chosen = sorted(
+        groups.get(param_of(request, "only"), rows), key=_SORTS[sort.removeprefix("-")], reverse=sort[0] == "-"
+    )
+    page = Paginator(chosen, PAGE_SIZE).get_page(param_of(request, "page"))
+    trends = fleet_queries.trends(user, [row.cluster for row in page])
+    for row in page:
+        row.trend = tuple(trends[row.cluster.pk])
+    context = {"total": len(rows), "counts": {name: len(some) for name, some in groups.items()}, "page": page}
+    return render(request, "portal/fleet.html", context | {"sort": sort, "trend_days": fleet_queries.TREND_DAYS})
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:

@@ -1,28 +1,35 @@
-from django.http import HttpResponse
+from typing import Any, cast
 
-from portal import finding_queries, queries, timeline_queries
-from portal.filters import ClaimFilter, DeviceFilter
-from portal.finding_queries import WORST_FIRST
-from portal.views.matrix import BROADEST_FIRST
-from portal.views.visit import Visit, cluster_page
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+
+from claims.models import Cluster
+from portal import fleet_queries, queries
+from portal.models import User
+from portal.views.visit import Visit, cluster_page, param_of
+
+_OF_EACH_KIND = 10
+
+
+def _results(request: HttpRequest, cluster: Cluster | None) -> dict[str, Any]:
+    text, user = param_of(request, "q"), cast(User, request.user)
+    if not text:
+        return {}
+    found = {
+        name: Paginator(rows, _OF_EACH_KIND).get_page(param_of(request, name))
+        for name, rows in fleet_queries.matches(user, text, cluster).items()
+    }
+    scanned = ((one, one.last_scan) for one in ([cluster] if cluster else queries.clusters(user)))
+    drivers = [(one, name) for one, scan in scanned if scan for name in scan.drivers if text.lower() in name.lower()]
+    found["drivers"] = Paginator(drivers, _OF_EACH_KIND).get_page(param_of(request, "drivers"))
+    return found | {"text": text, "any_found": any(found.values()), "everywhere": not cluster}
 
 
 @cluster_page("search")
 def search(visit: Visit) -> HttpResponse:
-    if not (text := visit.param("q")):
-        return visit.render("search")
-    subjects = queries.holders(visit.user, visit.cluster).filter(
-        queries.containing(text, "subject_namespace", "subject_name")
-    )
-    findings = finding_queries.findings(visit.user).open().filter(queries.mentioning(text), cluster=visit.cluster)
-    claims = ClaimFilter({"q": text}, timeline_queries.claims(visit.user, visit.cluster)).qs
-    devices = DeviceFilter({"q": text}, timeline_queries.devices(visit.user, visit.cluster)).qs
-    return visit.render(
-        "search",
-        text=text,
-        drivers=[driver for driver in visit.scan.drivers if text.lower() in driver.lower()],
-        subjects=visit.page(subjects.order_by(*BROADEST_FIRST), "subjects", size=20),
-        claims=visit.page(claims.order_by("-since", "pk"), "claims", size=10),
-        devices=visit.page(devices.order_by("driver", "pool", "name"), "devices", size=10),
-        findings=visit.page(findings.order_by(*WORST_FIRST), "findings", size=20),
-    )
+    return visit.render("search", 200, **_results(visit.request, visit.cluster))
+
+
+def search_everywhere(request: HttpRequest) -> HttpResponse:
+    return render(request, "portal/search.html", _results(request, None))

@@ -29,6 +29,10 @@ PAGE_SIZE = 50
 _CLUSTERS_IN_SWITCHER = 12
 
 
+def param_of(request: HttpRequest, name: str) -> str:
+    return str(storable(request.GET.get(name, "").strip()[:500]))
+
+
 @dataclass(frozen=True)
 class Visit:
     request: HttpRequest
@@ -60,7 +64,7 @@ class Visit:
         return self.saw_all_rbac and self.user.scope.sees_whole(self.cluster.pk)
 
     def param(self, name: str) -> str:
-        return str(storable(self.request.GET.get(name, "").strip()[:500]))
+        return param_of(self.request, name)
 
     def page(self, rows: QuerySet[Any] | Sequence[Any], param: str = "page", size: int = PAGE_SIZE) -> Page[Any]:
         return Paginator(rows, size).get_page(self.param(param))
@@ -89,6 +93,7 @@ class Visit:
             "severities": severities,
             "open_findings": sum(severities.values()),
             "may_scan": cluster.is_live and user.scope.may_scan(cluster.pk),
+            "administers": user.scope.administers(cluster.pk),
             "sees_whole": user.scope.sees_whole(cluster.pk),
             "notice": scan and enforcement_notice(scan.server_info),
             "blind_spot": scan and blind_spot(scan.platform),

@@ -49,6 +49,7 @@ def change_webhook(visit: Visit, id: int) -> HttpResponse:
     _require_administrator(visit)
     hook = get_object_or_404(Webhook, pk=id)
     if "delete" in visit.request.POST:
+        webhooks.log_change(visit.user, "deleted", hook)
         hook.delete()
         messages.success(visit.request, "The webhook is deleted.")
     else:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import pytest
+from django.core.cache import cache
 
 from claims.models import Cluster
 from portal.audit_logs import import_logs
@@ -12,6 +13,11 @@ from portal.snapshots import import_state
 from tests.support.commands import state_of
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+@pytest.fixture(autouse=True)
+def fresh_rate_limits():
+    cache.clear()
 
 
 @pytest.fixture

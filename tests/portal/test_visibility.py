@@ -1,9 +1,12 @@
 """Walks the URL configuration, so that a new page or route cannot be forgotten."""
 
+import json
 import re
 from datetime import timedelta
+from itertools import product
 
 import pytest
+from django.apps import apps
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 from django.utils import timezone
@@ -14,8 +17,8 @@ from claims.models import Cluster
 from claims.objects import DeviceId
 from claims.refs import Ref
 from claims.sightings import tracked_key
-from portal.accounts import find_user, new_sign_in_link
-from portal.models import SignInLink
+from portal.accounts import create_token, find_user, new_sign_in_link
+from portal.models import SignInLink, Token, Upload, User
 from tests.portal.clients import body, member, post, signed_in, with_token
 from tests.portal.fixtures import import_events
 from tests.support import manifests as m
@@ -24,7 +27,8 @@ from tests.support.audit_events import event
 pytestmark = pytest.mark.django_db
 
 SECRET = "secret-tenant"
-POSTS_ONLY = re.compile(r"/(start|driver|waive|revoke|send|delete|test)/$|^/clusters/.*/webhooks/.")
+POSTS_ONLY = re.compile(r"/(start|driver|waive|revoke|send|delete|test|change|add-cluster)/$|^/clusters/.*/webhooks/.")
+WRITES = ("POST", "PATCH", "DELETE")
 OBJECTS = [
     m.meta(m.sharing_namespace(SECRET), labels={m.ADMIN_LABEL: "true"}),
     *m.plugin(m.STATUS),
@@ -55,25 +59,46 @@ OBJECTS = [
 ]
 
 
+def everything_stored():
+    models = (model for app in ("claims", "audit", "portal", "knox") for model in apps.get_app_config(app).get_models())
+    return {model: list(model._base_manager.order_by("pk").values()) for model in models}
+
+
 def _patterns(resolver, prefix="/"):
     for entry in resolver.url_patterns:
         route = prefix + str(entry.pattern)
         yield from _patterns(entry, route) if isinstance(entry, URLResolver) else [route]
 
 
+def is_for_administrators(address):
+    return bool(re.search(r"webhooks|^/people/|^/log/|/settings/$|add-cluster", address))
+
+
 @pytest.fixture
-def addresses(snapshot):
+def addresses(routes):
+    """Those that can be read."""
+    return [address for address in routes if not POSTS_ONLY.search(address)]
+
+
+@pytest.fixture
+def routes(snapshot):
     """Every route, filled in with what the team in `dra` may see."""
     scan = snapshot(OBJECTS)
     by_them = {"user": f"system:serviceaccount:{SECRET}:theirs", "at": scan.taken_at}
     import_events([event("create", OURS, **by_them), event("update", OURS, "status", **by_them)])
     finding = Finding.objects.exclude(rule="policy-violation").get(namespace="dra")
     team = member("team", "auditor", "prod", ["dra"])
+    member(SECRET, namespaces=[SECRET])
+    find_user(None)
+    User.objects.update(password="usable")
+    team.refresh_from_db()
     terms = {"reason": "Known.", "expires_at": "2999-01-01", "rule": "claim-pending", "cluster": "prod"}
     waivers = [post(signed_in(), "waivers/", terms | {"namespace": name}).json() for name in ("dra", SECRET)]
     report = {"name": "Ours", "clusters": ["prod"], "recipients": ["team@example.com"], "cron": "@daily"}
     ids = {
         "scans": scan.pk,
+        "imports": Upload.objects.create(cluster=scan.cluster, size=0, status="refused", error=SECRET).pk,
+        "tokens": Token.objects.get(name=create_token(SECRET, find_user(None)) and SECRET).pk,
         "waivers": waivers[0]["id"],
         "report": post(signed_in(team), "report-schedules/", report).json()["id"],
         "webhooks": post(signed_in(), "webhooks/", {"name": "Hook", "url": "http://127.0.0.1:1/"}).json()["id"],
@@ -94,9 +119,7 @@ def addresses(snapshot):
         "changes/": "?since=2025-01-01",
     }
     routes = [route for route in _patterns(get_resolver()) if not route.startswith("/sign-")]
-    filled = [
-        fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes if not POSTS_ONLY.search(route)
-    ]
+    filled = [fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes]
     return [
         *filled,
         "/clusters/prod/matrix/?view=admin",
@@ -105,14 +128,35 @@ def addresses(snapshot):
     ]
 
 
-def test_nothing_is_served_without_sign_in(addresses):
-    for address in addresses:
-        response = Client().get(address)
+def test_nothing_is_served_without_sign_in(routes):
+    for address, method in product(routes, ("get", "post")):
+        response = getattr(Client(), method)(address)
         if address.startswith(("/api/", "/metrics")):
             assert response.status_code == 401, address
         else:
             assert response["Location"].startswith("/sign-in/"), address
-    assert Client().post("/clusters/prod/scans/start/")["Location"].startswith("/sign-in/")
+
+
+@pytest.mark.parametrize("who", [("viewer", "prod", ["dra"]), ("viewer", "prod"), ("administrator", "other")])
+def test_a_viewer_or_an_outsider_changes_nothing_of_the_cluster(routes, snapshot, who):
+    snapshot([m.role("nothing")], "other")
+    client = signed_in(member("someone", *who))
+    waiver = {"reason": "None.", "expires_at": "2999-01-01", "finding": Finding.objects.first().pk}
+    fields = {"remove": "prod", "interval": "60", "drivers": m.GPU, "slug": "new", "password": "a long new password"}
+    before = everything_stored()
+    for address in routes:
+        if address.startswith("/api/"):
+            statuses = {client.generic(m, address, json.dumps(waiver), "application/json").status_code for m in WRITES}
+            assert statuses <= {400, 403, 404, 405}, address
+        else:
+            assert client.post(address, fields | waiver).status_code < 500, address
+    assert everything_stored() == before
+
+
+def test_no_page_takes_a_post_without_its_csrf_token(routes):
+    client = Client(enforce_csrf_checks=True)
+    client.force_login(find_user(None))
+    assert {client.post(address).status_code for address in routes} == {403}
 
 
 def test_an_administrator_reaches_everything(addresses):
@@ -137,7 +181,8 @@ def test_a_team_sees_its_own_and_never_another_tenants_name(addresses):
     exports = [f"/api/v1/findings/export/?as={name}&status=all" for name in FORMATS]
     for address in [*addresses, *exports, "/clusters/prod/matrix/?at=2026-01-02"]:
         response = client.get(address, follow=True)
-        assert response.status_code == (403 if "webhooks" in address else 200), address
+        hidden = 404 if re.search(r"imports/\d", address) else 200
+        assert response.status_code == (403 if is_for_administrators(address) else hidden), address
         assert SECRET not in body(response), address
     grants = client.get("/api/v1/clusters/prod/matrix/").json()["results"]
     assert {(g["subject"]["name"], g["namespace"]) for g in grants} == {

@@ -109,6 +109,9 @@ def test_tokens_and_members(portal, manifest):
         ({"CLAIMWATCH_DATABASE_URL": "mysql://a:hunter2@b/c"}, "migrate", "CLAIMWATCH_DATABASE_URL must be"),
         ({"CLAIMWATCH_DATABASE_URL": "postgres://a:hunter2@127.0.0.1:{port}/c"}, "migrate", "cannot use the database"),
         ({"CLAIMWATCH_BASE_URL": "example.com"}, "migrate", "CLAIMWATCH_BASE_URL must be"),
+        ({"CLAIMWATCH_DATABASE_URI": "postgres://a:hunter2@b/c"}, "web", "is CLAIMWATCH_DATABASE_URL meant?"),
+        ({"CLAIMWATCH_OIDC_ISSUER": "https://127.0.0.1"}, "web", "with CLAIMWATCH_OIDC_CLIENT_ID"),
+        ({"CLAIMWATCH_RATE_LIMIT": "many"}, "web", "CLAIMWATCH_RATE_LIMIT must be a number"),
         ({"CLAIMWATCH_DATA_DIR": "/dev/null/data"}, "migrate", "set CLAIMWATCH_DATA_DIR"),
     ],
 )

@@ -9,7 +9,9 @@ from pathlib import Path
 import platformdirs
 
 PACKAGES = {
+    "docker-compose": "docker-compose",
     "etcd": "etcd",
+    "helm": "kubernetes-helm",
     "kube-apiserver": "kubernetes-server=1.34",
     "kube-controller-manager": "kubernetes-server=1.34",
     "kube-scheduler": "kubernetes-server=1.34",

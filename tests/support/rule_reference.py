@@ -1,10 +1,6 @@
-"""Rewrites docs/rules.md from the rules' declarations: `python -m tests.support.rule_reference`."""
-
-from pathlib import Path
+"""The manual's page of rules, from their declarations."""
 
 from audit.rules import RULES
-
-PAGE = Path(__file__).parents[2] / "docs" / "rules.md"
 
 INTRODUCTION = """\
 # Rules
@@ -34,7 +30,3 @@ def page_text():
         lines += [f"- **Reads:** {', '.join(rule.reads)}"]
         lines += [f"- **Related to:** {', '.join(rule.controls)}"]
     return "\n".join(lines) + "\n"
-
-
-if __name__ == "__main__":
-    PAGE.write_text(page_text())

@@ -37,12 +37,15 @@ def postgres():
 
 
 @contextmanager
-def redis_server():
+def redis_server(password=""):
     server = require("redis-server")
     with tempfile.TemporaryDirectory(prefix="claimwatch-redis-") as name:
         port = free_port()
-        with running([server, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", name], Path(name, "log")):
-            url = f"redis://127.0.0.1:{port}/0"
+        with running(
+            [server, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", name, "--requirepass", password],
+            Path(name, "log"),
+        ):
+            url = f"redis://:{password}@127.0.0.1:{port}/0"
             wait_for(lambda: redis.Redis.from_url(url).ping(), "Redis")
             yield url
 

@@ -1,0 +1,22 @@
+"""The error answers that any route can give, for the OpenAPI schema."""
+
+from typing import Any
+
+_DETAIL = {"$ref": "#/components/schemas/Detail"}
+_ERRORS: dict[str, tuple[str, dict[str, Any]]] = {
+    "400": ("A bad parameter or body. Each key names one.", {"type": "object"}),
+    "401": ("No token or sign-in, or one that has ended.", _DETAIL),
+    "403": ("The caller lacks the right.", _DETAIL),
+    "404": ("It does not exist, or is outside the caller's scope.", _DETAIL),
+    "415": ("The body is not JSON.", _DETAIL),
+    "429": ("Past the rate limit. Retry-After says for how many seconds.", _DETAIL),
+}
+
+
+def document_errors(result: dict[str, Any], **context: object) -> dict[str, Any]:
+    for operation in (operation for path in result["paths"].values() for operation in path.values()):
+        for status, (description, schema) in _ERRORS.items():
+            if status != "415" or "requestBody" in operation:
+                answer = {"description": description, "content": {"application/json": {"schema": schema}}}
+                operation["responses"].setdefault(status, answer)
+    return result

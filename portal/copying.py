@@ -1,0 +1,63 @@
+"""Copies of the database: a backup of SQLite, and its move to Postgres."""
+
+import sqlite3
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from django.apps import apps
+from django.core.management.color import no_style
+from django.db import connection, connections, transaction
+from django.db.migrations.executor import MigrationExecutor
+from django.db.models import Model
+
+from claims.errors import InputError
+from claims.history import BATCH
+
+_SOURCE = "source"
+# The rest is Django's own bookkeeping, which `migrate` has filled in, and failed sign-ins.
+_APPS = ("claims", "audit", "portal", "knox", "sessions")
+
+
+def back_up(path: Path) -> None:
+    """Whole and of one moment, also while scans are writing."""
+    if connection.vendor != "sqlite":
+        raise InputError("this is a Postgres database; back it up with `pg_dump --format custom`")
+    try:
+        path.touch(mode=0o600, exist_ok=False)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from None
+    connection.ensure_connection()
+    with closing(sqlite3.connect(path)) as copy:
+        connection.connection.backup(copy)
+
+
+def copy_from_sqlite(path: Path) -> int:
+    """Row by row, with ids and microseconds, which `dumpdata` would cut. Returns the number of rows."""
+    config = {"ENGINE": "django.db.backends.sqlite3", "NAME": path}
+    connections.settings[_SOURCE] = connections.configure_settings({"default": config})["default"]
+    executor = MigrationExecutor(connections[_SOURCE])
+    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
+        raise InputError(f"{path} is not up to date; run `claimwatch migrate` on it first, without a database URL")
+    models = [model for app in _APPS for model in apps.get_app_config(app).get_models()]
+    with transaction.atomic(), transaction.atomic(_SOURCE):
+        if any(model._base_manager.exists() for model in models):
+            raise InputError("the database is not empty, so nothing was copied into it")
+        copied = sum(map(_copy, models))
+        with connection.cursor() as cursor:
+            for statement in connection.ops.sequence_reset_sql(no_style(), models):
+                cursor.execute(statement)
+    return copied
+
+
+def _copy(model: type[Model]) -> int:
+    fields, quote, copied = model._meta.concrete_fields, connection.ops.quote_name, 0
+    columns = ", ".join(quote(str(field.column)) for field in fields)
+    statement = f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})"
+    rows = model._base_manager.using(_SOURCE).values_list(*(field.attname for field in fields)).iterator()
+    with connection.cursor() as cursor:
+        while batch := list(islice(rows, BATCH)):
+            values = [[f.get_db_prep_save(v, connection) for f, v in zip(fields, row, strict=True)] for row in batch]
+            cursor.executemany(statement, values)
+            copied += len(batch)
+    return copied

@@ -1,0 +1,107 @@
+"""Memberships, passwords and tokens, from a page or from a command. Each change is logged."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from axes.utils import reset
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import transaction
+from rest_framework import serializers as s
+
+from claims.errors import InputError
+from claims.models import Cluster
+from portal import accounts, admin_log
+from portal.inputs.fields import Input, Name, NamespaceName
+from portal.models import GroupMembership, Membership, Token, User
+
+
+@transaction.atomic
+def add_member(
+    actor: User | None, name: str, role: str, cluster: Cluster | None, namespaces: Sequence[str], *, group: bool
+) -> Membership | GroupMembership:
+    terms = {"role": role, "cluster": cluster, "namespaces": sorted(set(namespaces))}
+    accounts.find_user(None)  # so that the name `admin` stays the local administrator's
+    rows: Any = GroupMembership.objects if group else accounts.get_or_create_user(name)[0].memberships
+    membership: Membership | GroupMembership = rows.get_or_create(**terms, **({"group": name} if group else {}))[0]
+    admin_log.record(actor, "added a membership", membership)
+    return membership
+
+
+@transaction.atomic
+def end_membership(actor: User | None, membership: Membership | GroupMembership) -> None:
+    if isinstance(membership, Membership) and membership.user.username == accounts.LOCAL_ADMINISTRATOR:
+        raise InputError("the local administrator cannot be removed: `claimwatch up` signs in as it")
+    admin_log.record(actor, "ended a membership", membership)
+    membership.delete()
+
+
+@transaction.atomic
+def set_password(actor: User | None, user: User, password: str) -> None:
+    """It ends the user's sessions and any lock-out."""
+    if user.oidc_identity:
+        raise InputError(f"{user} signs in through the provider, and a password would outlast its word")
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise InputError(" ".join(error.messages)) from None
+    user.set_password(password)
+    user.save(update_fields=["password"])
+    reset(username=user.username)
+    admin_log.record(actor, "set a password", user)
+
+
+@transaction.atomic
+def set_active(actor: User, user: User, *, active: bool) -> None:
+    """Enabling also ends a lock-out."""
+    if not active and user.username in (actor.username, accounts.LOCAL_ADMINISTRATOR):
+        raise InputError("you cannot disable yourself, or the local administrator")
+    User.objects.filter(pk=user.pk).update(is_active=active)
+    reset(username=user.username)
+    admin_log.record(actor, "enabled or unlocked a user" if active else "disabled a user", user)
+
+
+@transaction.atomic
+def revoke_token(actor: User | None, token: Token) -> None:
+    admin_log.record(actor, "revoked a token", f"{token} of {token.secret.user}")
+    token.secret.delete()
+
+
+class _Limited(Input):
+    cluster = s.CharField(max_length=63, allow_blank=True)
+    namespaces = s.ListField(child=NamespaceName(), max_length=500)
+
+    def validate_cluster(self, slug: str) -> Cluster | None:
+        return Cluster.objects.get(slug=self.known_clusters([slug])[0]) if slug else None
+
+
+class MemberInput(_Limited):
+    kind = s.ChoiceField(["user", "group"])
+    name = s.CharField(max_length=150)
+    role = s.ChoiceField(Membership.Role.choices)
+
+    def validate(self, given: dict[str, Any]) -> dict[str, Any]:
+        if given["kind"] == "user" and not re.match(User.username_validator.regex, given["name"]):
+            raise s.ValidationError({"name": ["A user's name has letters, digits and . @ + - _"]})
+        return given
+
+    def create(self, given: dict[str, Any]) -> Membership | GroupMembership:
+        is_group = given.pop("kind") == "group"
+        return add_member(self.user, group=is_group, **given)
+
+
+class TokenInput(_Limited):
+    name = Name()
+    days = s.IntegerField(min_value=1, max_value=3650)
+    read_only = s.BooleanField()  # type: ignore[assignment]
+
+    def validate_name(self, name: str) -> str:
+        """Names are shared by all users, and one's clash must not tell of another's token."""
+        whole = name if self.user.scope.administers_all else f"{self.user.username[:40]}/{name[:59]}"
+        if Token.objects.filter(name=whole).exists():
+            raise s.ValidationError("A token already has this name.")
+        return whole
+
+    def create(self, given: dict[str, Any]) -> str:
+        return accounts.create_token(owner=self.user, made_by=self.user, **given)

@@ -1,0 +1,38 @@
+"""Log lines as text or JSON. Both drop whatever looks like a credential, as any library may quote one."""
+
+import json
+import logging
+import re
+from datetime import UTC, datetime
+
+from claims.times import rfc_3339
+
+_CREDENTIAL = re.compile(
+    r"(?<=://)[^/\s]+(?=@)|(?<=/sign-in/)[\w-]{20,}|\bcw_\w{20,}|(?<=Bearer )[\w.~+/=-]{8,}|(?<=[?&]code=)[^&\s]+"
+)
+
+
+def _redacted(text: str) -> str:
+    return _CREDENTIAL.sub("***", text)
+
+
+class Text(logging.Formatter):
+    def __init__(self) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%d %H:%M:%S")
+
+    def format(self, record: logging.LogRecord) -> str:
+        return _redacted(super().format(record))
+
+
+class Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": rfc_3339(datetime.fromtimestamp(record.created, UTC)),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": _redacted(record.getMessage()),
+        }
+        line |= {name: str(value) for name in ("cluster", "actor") if (value := getattr(record, name, None))}
+        if record.exc_info:
+            line["exception"] = _redacted(self.formatException(record.exc_info))
+        return json.dumps(line)

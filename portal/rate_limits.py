@@ -1,0 +1,51 @@
+"""Requests a minute, counted in each web process: for a user or token, and by address for whoever has neither."""
+
+import time
+
+from django.conf import settings
+from django.core.cache import cache
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import render
+
+from claims.refs import digest
+from portal.health import Handler
+
+ANONYMOUS_LIMIT = 300
+_WINDOW = 60
+
+
+def address_of(request: HttpRequest) -> str:
+    """Behind a TLS proxy, the last entry is the proxy's own word; a client can write any of the others."""
+    forwarded = request.headers.get("X-Forwarded-For", "") if settings.BEHIND_PROXY else ""
+    return forwarded.rpartition(",")[2].strip() or str(request.META.get("REMOTE_ADDR"))
+
+
+def too_many(request: HttpRequest, why: str, seconds: int) -> HttpResponse:
+    response: HttpResponse = (
+        JsonResponse({"detail": why}, status=429)
+        if request.path.startswith(("/api/", "/metrics"))
+        else render(request, "429.html", {"why": why}, status=429)
+    )
+    response["Retry-After"] = seconds
+    return response
+
+
+def _refusal(request: HttpRequest, who: str, limit: int) -> HttpResponse | None:
+    window, elapsed = divmod(int(time.time()), _WINDOW)
+    key = digest(who, window)
+    cache.add(key, 0, _WINDOW * 2)
+    if cache.incr(key) <= limit:
+        return None
+    return too_many(request, f"This is past the limit of {limit:,} requests a minute.", _WINDOW - elapsed)
+
+
+def limit_rate(get_response: Handler) -> Handler:
+    def middleware(request: HttpRequest) -> HttpResponse:
+        token = request.headers.get("Authorization") if request.path.startswith(("/api/", "/metrics")) else None
+        if not (token or request.user.is_authenticated):
+            return _refusal(request, address_of(request), ANONYMOUS_LIMIT) or get_response(request)
+        response = _refusal(request, f"{token or request.user.pk}", settings.RATE_LIMIT) or get_response(request)
+        # Each guess at a token would otherwise have an allowance of its own.
+        return (response.status_code == 401 and _refusal(request, address_of(request), ANONYMOUS_LIMIT)) or response
+
+    return middleware

@@ -1,0 +1,74 @@
+"""What a page may change of a cluster. Where it is read from is not among that: a kubeconfig can run a program."""
+
+import re
+
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.views.decorators.http import require_POST
+
+from claims.models import Cluster
+from claims.refs import SLUG
+from claims.times import LONGEST_INTERVAL
+from portal import admin_log, registry
+from portal.leases import LeaseBusy, holding
+from portal.models import User
+from portal.snapshots import lease_name
+from portal.views.people import for_administrators
+from portal.views.visit import Visit, cluster_page
+
+_SHORTEST_INTERVAL = 10
+
+
+@cluster_page("settings", needs_scan=False)
+def cluster_settings(visit: Visit) -> HttpResponse:
+    cluster, request = visit.cluster, visit.request
+    if not visit.user.scope.administers(cluster.pk):
+        raise PermissionDenied
+    if request.method == "POST":
+        return _remove(visit) if "remove" in request.POST else _set_interval(visit)
+    return visit.render(
+        "settings",
+        sources=cluster.metric_sources.order_by("pk"),
+        uploads=cluster.uploads.defer("body").order_by("-pk")[:5],
+        limits=(_SHORTEST_INTERVAL, LONGEST_INTERVAL),
+        base_url=request.build_absolute_uri("/").rstrip("/"),
+    )
+
+
+def _set_interval(visit: Visit) -> HttpResponse:
+    given, cluster = visit.request.POST.get("interval", "").strip(), visit.cluster
+    if re.fullmatch(r"[0-9]{1,7}", given) and _SHORTEST_INTERVAL <= int(given) <= LONGEST_INTERVAL:
+        registry.set_interval(Cluster.objects.filter(pk=cluster.pk), int(given))
+        admin_log.record(visit.user, "changed a cluster", f"{cluster}: every {int(given)} seconds")
+        messages.success(visit.request, "The interval is changed.")
+    else:
+        messages.error(visit.request, f"Give a number of seconds, from {_SHORTEST_INTERVAL} to {LONGEST_INTERVAL:,}.")
+    return redirect("settings", cluster.slug)
+
+
+def _remove(visit: Visit) -> HttpResponse:
+    cluster = visit.cluster
+    if visit.request.POST["remove"].strip() != cluster.slug:
+        messages.error(visit.request, "Nothing was removed. Type the cluster's name to confirm.")
+        return redirect("settings", cluster.slug)
+    try:
+        with holding(lease_name(cluster.pk), wait_seconds=5):
+            registry.remove(cluster, visit.user)
+    except LeaseBusy:
+        messages.error(visit.request, "A scan is running. Try again when it has ended.")
+        return redirect("settings", cluster.slug)
+    messages.success(visit.request, f"Removed {cluster}.")
+    return redirect("fleet")
+
+
+@require_POST
+@for_administrators
+def add_cluster(request: HttpRequest, user: User) -> HttpResponse:
+    slug = request.POST.get("slug", "").strip()
+    if not SLUG.fullmatch(slug) or Cluster.objects.filter(slug=slug).exists():
+        messages.error(request, "Choose a new name, of at most 63 letters, digits, '-' and '_'.")
+        return redirect("fleet")
+    admin_log.record(user, "added a cluster", Cluster.objects.create(slug=slug))
+    return redirect("settings", slug)

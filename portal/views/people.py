@@ -1,0 +1,135 @@
+"""The pages that manage users, groups and tokens, and the log of what administrators did."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import wraps
+from typing import Any, cast
+
+from axes.models import AccessAttempt
+from django.conf import settings
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied
+from django.core.paginator import Paginator
+from django.db.models import Q, QuerySet, Sum
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.utils import timezone
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_POST
+
+from claims.errors import InputError
+from portal import queries
+from portal.inputs import people
+from portal.models import AdminAction, GroupMembership, Membership, Token, User
+from portal.views.visit import PAGE_SIZE, param_of
+
+
+def for_administrators(view: Callable[..., HttpResponse]) -> Callable[..., HttpResponse]:
+    @wraps(view)
+    def guarded(request: HttpRequest, **arguments: Any) -> HttpResponse:
+        if not (user := cast(User, request.user)).scope.administers_all:
+            raise PermissionDenied
+        return view(request, user, **arguments)
+
+    return guarded
+
+
+@contextmanager
+def _saying(request: HttpRequest, done: str) -> Iterator[None]:
+    try:
+        yield
+        messages.success(request, done)
+    except InputError as error:
+        messages.error(request, f"Nothing was changed: {str(error).rstrip('.')}.")
+
+
+def _page(request: HttpRequest, rows: QuerySet[Any]) -> Any:
+    return Paginator(rows, PAGE_SIZE).get_page(param_of(request, "page"))
+
+
+def _posted(request: HttpRequest, *names: str) -> dict[str, Any]:
+    namespaces = request.POST.get("namespaces", "").replace(",", " ").split()
+    return {name: request.POST.get(name, "") for name in (*names, "cluster")} | {"namespaces": namespaces}
+
+
+@for_administrators
+def member_list(request: HttpRequest, user: User) -> HttpResponse:
+    given, errors = {}, None
+    if request.method == "POST":
+        form = people.MemberInput(data=(given := _posted(request, "kind", "name", "role")), context={"user": user})
+        if form.is_valid():
+            messages.success(request, f"Added {form.save()}.")
+            return redirect("people")
+        errors = form.errors
+    users = User.objects.filter(username__icontains=param_of(request, "q")).order_by("username")
+    recent = AccessAttempt.objects.filter(attempt_time__gt=timezone.now() - settings.AXES_COOLOFF_TIME)
+    failures = recent.values_list("username").annotate(number=Sum("failures_since_start"))
+    context = {
+        "page": _page(request, users.prefetch_related("memberships__cluster")),
+        "groups": GroupMembership.objects.select_related("cluster").order_by("group", "pk"),
+        "locked": {name for name, number in failures if number >= settings.AXES_FAILURE_LIMIT},
+        "admin_group": settings.OIDC_ADMIN_GROUP,
+        "with_provider": bool(settings.OIDC_ISSUER),
+        "slugs": queries.clusters(user).values_list("slug", flat=True),
+        "roles": Membership.Role.values,
+    }
+    return render(
+        request, "portal/people.html", context | {"given": given, "errors": errors}, status=400 if errors else 200
+    )
+
+
+@require_POST
+@for_administrators
+def end_membership(request: HttpRequest, user: User, id: int, of_group: bool = False) -> HttpResponse:
+    with _saying(request, "The membership has ended."):
+        people.end_membership(
+            user, get_object_or_404(GroupMembership, pk=id) if of_group else get_object_or_404(Membership, pk=id)
+        )
+    return redirect("people")
+
+
+@require_POST
+@for_administrators
+def change_user(request: HttpRequest, user: User, id: int) -> HttpResponse:
+    other = get_object_or_404(User, pk=id)
+    with _saying(request, f"Changed {other}."):
+        if "password" in request.POST:
+            people.set_password(user, other, request.POST["password"])
+        else:
+            people.set_active(user, other, active="enable" in request.POST)
+    return redirect("people")
+
+
+def _tokens_of(user: User) -> QuerySet[Token]:
+    rows = Token.objects.filter(Q() if user.scope.administers_all else Q(secret__user=user))
+    return rows.select_related("secret__user", "cluster").order_by("name")
+
+
+@never_cache
+def token_list(request: HttpRequest) -> HttpResponse:
+    user, made, errors = cast(User, request.user), None, None
+    given: dict[str, Any] = {"days": 90, "read_only": True}
+    if request.method == "POST":
+        if not user.scope.reaches:
+            raise PermissionDenied
+        posted = _posted(request, "name", "days") | {"read_only": "read_only" in request.POST}
+        form = people.TokenInput(data=posted, context={"user": user})
+        made, errors, given = (form.save(), None, given) if form.is_valid() else (None, form.errors, posted)
+    context = {"page": _page(request, _tokens_of(user)), "slugs": queries.clusters(user).values_list("slug", flat=True)}
+    outcome = {"made": made, "errors": errors, "given": given, "now": timezone.now()}
+    return render(request, "portal/tokens.html", context | outcome, status=400 if errors else 200)
+
+
+@require_POST
+def revoke_token(request: HttpRequest, id: int) -> HttpResponse:
+    user = cast(User, request.user)
+    with _saying(request, "The token has ended."):
+        people.revoke_token(user, get_object_or_404(_tokens_of(user), pk=id))
+    return redirect("tokens")
+
+
+@for_administrators
+def action_log(request: HttpRequest, user: User) -> HttpResponse:
+    text = param_of(request, "q")
+    rows = AdminAction.objects.filter(Q(actor__icontains=text) | Q(action__icontains=text) | Q(about__icontains=text))
+    return render(request, "portal/admin_log.html", {"page": _page(request, rows.order_by("-pk"))})

@@ -1,0 +1,68 @@
+"""Upgrade, backup, restore and the move to Postgres, as the manual says them."""
+
+import gzip
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support import release
+from tests.support.commands import Installation, as_json, run
+from tests.support.processes import free_port
+from tests.support.programs import require
+from tests.support.services import postgres
+
+RELEASES = sorted((Path(__file__).parents[1] / "releases").iterdir())
+each_release = pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+
+
+def served(portal):
+    with portal.start("web", "--port", port := free_port(), "--workers", 1):
+        return release.answers(portal.api(port))
+
+
+def as_released(folder):
+    return json.loads(gzip.decompress((folder / "answers.json.gz").read_bytes()))
+
+
+@each_release
+def test_a_database_of_a_release_opens_whole_and_takes_a_scan(folder, tmp_path):
+    release.restore(folder, portal := Installation(tmp_path))
+    now = served(portal)
+    assert all(now.values())
+    assert [route for route, then in as_released(folder).items() if not release.holds_all_of(now[route], then)] == []
+    assert "dra in prod" in portal.run("member", "list").stdout
+    assert "0 resolved" in portal.run("import", "prod", folder / "dump.json.gz").stdout
+
+
+@each_release
+def test_a_dump_a_baseline_and_a_waiver_file_of_a_release_still_hold(folder):
+    dump, baseline = folder / "dump.json.gz", folder / "baseline.json"
+    report = as_json("scan", dump, "--baseline", baseline, "--waivers", folder / "waivers.yaml")
+    now = {finding["fingerprint"]: finding for finding in report["findings"]}
+    for then in json.loads(baseline.read_text())["findings"]:
+        assert (now[then["fingerprint"]]["evidence"], now[then["fingerprint"]]["new"]) == (then["evidence"], False)
+    assert [waiver["status"] for waiver in report["waivers"]] == ["active"]
+    assert "claimwatch:dra:plugin:device-status" in run("fix", dump).stdout
+
+
+def test_a_backup_restores_and_moves_to_postgres_and_that_restores_too(tmp_path):
+    folder, backup, archive = RELEASES[-1], tmp_path / "backup.sqlite3", tmp_path / "claimwatch.dump"
+    release.restore(folder, first := Installation(tmp_path / "first"))
+    first.run("backup", backup)
+    assert "exists" in first.run("backup", backup, exits=2).stderr
+    (tmp_path / "second" / "data").mkdir(parents=True)
+    shutil.copy(backup, tmp_path / "second" / "data" / "claimwatch.sqlite3")
+    expected = served(Installation(tmp_path / "second"))
+    assert release.holds_all_of(expected, as_released(folder))
+    with postgres() as database, postgres() as another:
+        moved, restored = (Installation(tmp_path, CLAIMWATCH_DATABASE_URL=url) for url in (database, another))
+        moved.run("migrate", "--from-sqlite", backup)
+        assert "not empty" in moved.run("migrate", "--from-sqlite", backup, exits=2).stderr
+        programs = Path(require("initdb")).resolve().parent
+        subprocess.run([programs / "pg_dump", "--format", "custom", "--file", archive, database], check=True)
+        subprocess.run([programs / "pg_restore", "--no-owner", "--dbname", another, archive], check=True)
+        assert served(restored) == expected
+        assert "0 resolved" in moved.run("import", "prod", folder / "dump.json.gz").stdout
