@@ -26,6 +26,8 @@ lint: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m tests.support.programs
 	$(BIN)/python -m benchmarks.live_scan $(ARGS)
+	$(BIN)/python -m benchmarks.growth
+	$(BIN)/python -m benchmarks.pages
 	$(BIN)/python -m benchmarks.policies
 	$(BIN)/python -m benchmarks.escalation
 	$(BIN)/python -m benchmarks.audit_log

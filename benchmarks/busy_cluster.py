@@ -1,6 +1,8 @@
 """The objects of a healthy, busy cluster: 30 pods and 8 GPUs a node, pods of the size that real ones have."""
 
+import sys
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from tests.support import manifests as m
@@ -61,3 +63,11 @@ def _pod(name: str, team: str, node: str, claim: str | None) -> Object:
         "volumeMounts": [{"name": "config", "mountPath": "/etc/app"}, {"name": "cache", "mountPath": "/var/cache"}],
     }
     return pod
+
+
+def fill(plane: Any, nodes: int) -> None:
+    objects = list(contents(nodes))
+    print(f"Filling the server with {len(objects):,} objects", file=sys.stderr)
+    plane.create(*namespaces(nodes))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(plane.create, objects))

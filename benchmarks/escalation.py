@@ -7,10 +7,9 @@ import tracemalloc
 
 from audit.escalation.chains import find_chains
 from audit.matrix import Matrix
+from benchmarks.measure import verdict
 from tests.support import manifests as m
 from tests.support.commands import state_of
-
-GOAL = 12
 
 
 def cluster(namespaces):
@@ -55,7 +54,7 @@ def main() -> None:
     for size, (seconds, subjects), peak in zip(states, best, peaks, strict=True):
         print(f"{size:,} namespaces: {seconds:.2f} s, {peak:.0f} MiB, {subjects:,} subjects with a chain")
     for what, ratio in (("time", large / small), ("memory", peaks[1] / peaks[0])):
-        print(f"  {what}: {ratio:.1f} times   goal: at most {GOAL}, {'met' if ratio <= GOAL else 'MISSED'}")
+        verdict(f"{what}, 5,000 / 500", ratio, at_most=12)
 
 
 if __name__ == "__main__":

@@ -20,8 +20,8 @@ class Cost(NamedTuple):
     mib: float
 
 
-def cost_of(command: list[str]) -> Cost:
-    seconds, peak, code = subprocess.check_output([sys.executable, "-S", "-c", _LAUNCHER, *command]).split()
+def cost_of(command: list[str], env: dict[str, str] | None = None) -> Cost:
+    seconds, peak, code = subprocess.check_output([sys.executable, "-S", "-c", _LAUNCHER, *command], env=env).split()
     if int(code) != 0:
         raise RuntimeError(f"{command[0]} exited {int(code)}")
     return Cost(float(seconds), int(peak) / _RSS_PER_MIB)
@@ -31,3 +31,14 @@ def best_of(rounds: int, commands: dict[str, list[str]]) -> dict[str, Cost]:
     """The commands take turns, so that a slow spell of the machine falls on all of them."""
     runs = [{name: cost_of(command) for name, command in commands.items()} for _ in range(rounds)]
     return {name: Cost(*map(min, zip(*(run[name] for run in runs), strict=True))) for name in commands}
+
+
+def print_costs(costs: dict[str, Cost]) -> None:
+    for name, cost in costs.items():
+        print(f"{name:<40}{cost.seconds:7.2f} s{cost.mib:7.0f} MiB")
+
+
+def verdict(what: str, figure: float, *, at_most: float | None = None, at_least: float | None = None) -> None:
+    met = figure <= at_most if at_most is not None else figure >= (at_least or 0)
+    goal = f"at most {at_most}" if at_most is not None else f"at least {at_least}"
+    print(f"  {what:<44}{figure:8.2f}   goal: {goal}, {'met' if met else 'MISSED'}", flush=True)

@@ -13,6 +13,8 @@ from django.db.models import Model
 
 from claims.errors import InputError
 from claims.history import BATCH
+from claims.models import Cluster
+from portal.models import User
 
 _SOURCE = "source"
 # The rest is Django's own bookkeeping, which `migrate` has filled in, and failed sign-ins.
@@ -23,6 +25,8 @@ def back_up(path: Path) -> None:
     """Whole and of one moment, also while scans are writing."""
     if connection.vendor != "sqlite":
         raise InputError("this is a Postgres database; back it up with `pg_dump --format custom`")
+    if not (Cluster.objects.exists() or User.objects.exists()):
+        raise InputError(f"{connection.settings_dict['NAME']} is empty; is CLAIMWATCH_DATA_DIR the right folder?")
     try:
         path.touch(mode=0o600, exist_ok=False)
     except OSError as error:

@@ -1,6 +1,8 @@
 """The CLAIMWATCH_* variables: what each is for, and how it is read. A wrong one stops start-up, by name."""
 
 import os
+import re
+from collections.abc import Iterator
 from difflib import get_close_matches
 from urllib.parse import SplitResult, urlsplit
 
@@ -79,3 +81,12 @@ def refuse_misspelt() -> None:
     for name in (variable.removeprefix(PREFIX) for variable in os.environ if variable.startswith(PREFIX)):
         if name not in SETTINGS and "PORT" not in name and (meant := get_close_matches(name, SETTINGS, 1, 0.85)):
             raise InputError(f"{PREFIX}{name} is no setting; is {PREFIX}{meant[0]} meant?")
+
+
+def doubts() -> Iterator[str]:
+    """What may be a mistake, but may also be the user's own variable, or an installation that must keep starting."""
+    for name in (variable.removeprefix(PREFIX) for variable in sorted(os.environ) if variable.startswith(PREFIX)):
+        if name not in SETTINGS and not re.search(r"PORT|SERVICE_HOST", name):
+            yield f"{PREFIX}{name} is no setting, and is ignored"
+    if 0 < len(text("SECRET_KEY")) < 50:
+        yield f"{PREFIX}SECRET_KEY is short enough to guess; give it 50 or more characters"

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _RESEND_AFTER = timedelta(seconds=30)
 _TROUBLED_AT_ONCE = 4
+_HANGS_FROM_SECONDS = 8
 
 
 def tick(dispatch: Callable[[str, int], object]) -> None:
@@ -57,15 +58,19 @@ def tick(dispatch: Callable[[str, int], object]) -> None:
 
 
 def _scans_to_start(now: datetime, busy: set[str]) -> list[int]:
-    """Clusters that are failing take turns in a few places, so that however many hang, they hold up no other."""
+    """Clusters that were slow to fail take turns in a few places, so that however many hang, they hold up no other."""
     healthy, troubled, places = [], [], _TROUBLED_AT_ONCE
     for cluster in (
-        Cluster.objects.live().filter(next_scan_at__lte=now).select_related("last_scan").order_by("next_scan_at")
+        Cluster.objects.live()
+        .filter(next_scan_at__lte=now)
+        .select_related("last_scan", "last_failure")
+        .order_by("next_scan_at")
     ):
         under_way = (
             lease_name(cluster.pk) in busy or abs(now - (cluster.dispatched_at or now - _RESEND_AFTER)) < _RESEND_AFTER
         )
-        if cluster.last_failure_id or (cluster.last_scan and cluster.last_scan.had_failures):
+        last = cluster.last_failure or cluster.last_scan
+        if last and (cluster.last_failure or last.had_failures) and last.seconds >= _HANGS_FROM_SECONDS:
             places -= under_way
             troubled += [] if under_way else [cluster.pk]
         elif not under_way:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from django.db.models import Q
-from django.shortcuts import get_object_or_404
+from django.http import Http404
 
 from audit.grants import Capability
 from audit.matrix import FOLDED
@@ -25,7 +25,9 @@ def clusters(user: Reader) -> ClusterQuerySet:
 
 
 def cluster_or_404(user: Reader, slug: str) -> Cluster:
-    return get_object_or_404(clusters(user), slug=slug)
+    if cluster := clusters(user).filter(slug=slug).first():
+        return cluster
+    raise Http404("No cluster that you may see has this name.")
 
 
 def scans(user: Reader, cluster: Cluster) -> ScanQuerySet:

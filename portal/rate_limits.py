@@ -41,10 +41,14 @@ def _refusal(request: HttpRequest, who: str, limit: int) -> HttpResponse | None:
 
 def limit_rate(get_response: Handler) -> Handler:
     def middleware(request: HttpRequest) -> HttpResponse:
-        token = request.headers.get("Authorization") if request.path.startswith(("/api/", "/metrics")) else None
+        token = (
+            request.headers.get("Authorization", "").split()[-1:]
+            if request.path.startswith(("/api/", "/metrics"))
+            else []
+        )
         if not (token or request.user.is_authenticated):
             return _refusal(request, address_of(request), ANONYMOUS_LIMIT) or get_response(request)
-        response = _refusal(request, f"{token or request.user.pk}", settings.RATE_LIMIT) or get_response(request)
+        response = _refusal(request, f"{request.user.pk or token}", settings.RATE_LIMIT) or get_response(request)
         # Each guess at a token would otherwise have an allowance of its own.
         return (response.status_code == 401 and _refusal(request, address_of(request), ANONYMOUS_LIMIT)) or response
 

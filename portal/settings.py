@@ -1,9 +1,11 @@
 """Django's settings, from the CLAIMWATCH_* variables."""
 
+import os
 import re
 from datetime import timedelta
 from email.utils import parseaddr
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -50,6 +52,8 @@ SECRET_KEY = env.text("SECRET_KEY") or stored_secret_key()
 DATABASES = {"default": _database()}
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 REDIS_URL = env.url("REDIS_URL", "redis", "rediss") and env.text("REDIS_URL")
+if not re.fullmatch(r"/?[0-9]*", urlsplit(REDIS_URL or "").path):
+    raise env.wrong("REDIS_URL", "end in the number of a database, if anything, as in redis://host:6379/0")
 
 KEEP_ORDINARY = timedelta(days=env.number("KEEP_ORDINARY_DAYS", "days"))
 KEEP_AUDIT = timedelta(days=env.number("KEEP_AUDIT_DAYS", "days", least=KEEP_ORDINARY.days))
@@ -57,6 +61,8 @@ JOB_SECONDS = env.number("JOB_SECONDS", "seconds")
 RATE_LIMIT = env.number("RATE_LIMIT", "requests a minute", most=10**8)
 UPLOAD_BYTES = env.number("UPLOAD_MIB", "MiB", most=256) * 2**20
 HEARTBEAT_FILE = env.text("HEARTBEAT_FILE")
+if HEARTBEAT_FILE and not os.access(Path(HEARTBEAT_FILE).parent, os.W_OK):
+    raise env.wrong("HEARTBEAT_FILE", "be in a folder that can be written to")
 
 OIDC_ISSUER, OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = map(env.text, ("OIDC_ISSUER", "OIDC_CLIENT_ID", "OIDC_CLIENT_SECRET"))
 _issuer = env.url("OIDC_ISSUER", "https", "http")

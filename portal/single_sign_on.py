@@ -73,7 +73,8 @@ def user_for(claims: dict[str, Any]) -> User | None:
 
 
 def _free_name(claims: dict[str, Any]) -> str:
-    given = claims.get("email") or claims.get("preferred_username") or claims["sub"]
+    # Administrators know people by this name, so it must not be one that anyone can choose.
+    given = (claims.get("email_verified") not in (False, "false") and claims.get("email")) or f"sso-{claims['sub']}"
     stem = re.sub(r"[^\w.@+-]+", "-", str(given))[:140]
     names = (f"{stem}-{number}" if number > 1 else stem for number in count(1))
     return next(name for name in names if name != LOCAL_ADMINISTRATOR and not User.objects.filter(username=name))

@@ -91,7 +91,7 @@ def import_state(
 def _refuse_future(time: datetime) -> None:
     if time > timezone.now() + _CLOCK_SKEW:
         when = f"{time:%Y-%m-%d %H:%M:%S} UTC"
-        raise InputError(f"{when} is in the future, and would block every scan until then; pass an earlier --at")
+        raise InputError(f"{when} is in the future, and would block every scan until then; check the clock, or --at")
 
 
 def import_into(

@@ -47,7 +47,10 @@ def import_waiting(cluster_id: int) -> None:
                 text = text_of(bytes(upload.body), "the dump", _INFLATES_TO * settings.UPLOAD_BYTES)
                 state = decode_dump(text.encode())
                 del text
-                outcome = {"status": Upload.Status.IMPORTED, "scan": import_into(upload.cluster, state, lease)}
+                last = upload.cluster.last_scan
+                # An earlier attempt may have died just after it published.
+                done = last if upload.attempts and last and last.taken_at == state.taken_at else None
+                outcome = {"status": Upload.Status.IMPORTED, "scan": done or import_into(upload.cluster, state, lease)}
             except LeaseBusy:
                 raise
             except (InputError, DecodeError) as error:

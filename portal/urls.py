@@ -72,6 +72,7 @@ cluster_pages = [
 ]
 
 handler404 = front.not_found
+handler500 = front.server_error
 
 urlpatterns = [
     path("", front.front, name="front"),

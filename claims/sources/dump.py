@@ -55,6 +55,8 @@ def decode_dump(data: bytes | msgspec.Raw) -> ClusterState:
         if (written := header.format) > FORMAT:
             raise DecodeError(f"this dump has format {written}, and this Claimwatch reads {FORMAT}; upgrade it")
         dump = msgspec.json.decode(data, type=_Dump)
+        if not 2014 <= dump.taken_at.year < 9000:
+            raise DecodeError(f"this dump is damaged: it is dated {dump.taken_at.year}")
         state = ClusterState(
             dump.taken_at, dump.server, address=dump.address, catalogue=dump.catalogue, parameters=dump.parameters
         )

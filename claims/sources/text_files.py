@@ -49,6 +49,8 @@ def read_text(path: str) -> str:
     name = display_name(path)
     try:
         with sys.stdin.buffer if path == "-" else Path(path).open("rb") as stream:
+            if path != "-" and os.fstat(stream.fileno()).st_size > MAX_FILE_BYTES:
+                raise _too_large(name, MAX_FILE_BYTES)
             return text_of(_read_within_limit(stream, name, MAX_FILE_BYTES), name, MAX_FILE_BYTES)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
@@ -57,19 +59,26 @@ def read_text(path: str) -> str:
 def text_of(data: bytes, name: str, limit: int) -> str:
     try:
         if data.startswith(b"\x1f\x8b"):
-            data = _read_within_limit(gzip.GzipFile(fileobj=io.BytesIO(data)), name, limit)
+            # Measured first, so that a small file cannot take the memory that it is refused for.
+            if gzip.GzipFile(fileobj=io.BytesIO(data)).seek(limit + 1) > limit:
+                raise _too_large(name, limit)
+            data = gzip.decompress(data)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name}: damaged gzip data: {error}") from None
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data[:4]), errors="replace").read()
 
 
-def _read_within_limit(stream: BinaryIO | gzip.GzipFile, name: str, limit: int) -> bytes:
+def _read_within_limit(stream: BinaryIO, name: str, limit: int) -> bytes:
     buffer = io.BytesIO()
     while chunk := stream.read(2**20):
         buffer.write(chunk)
         if buffer.tell() > limit:
-            raise InputError(f"{name}: larger than the limit of {limit // 2**20} MiB")
+            raise _too_large(name, limit)
     return buffer.getvalue()
+
+
+def _too_large(name: str, limit: int) -> InputError:
+    return InputError(f"{name}: larger than the limit of {limit // 2**20} MiB")
 
 
 class _LenientGzip(gzip.GzipFile):

@@ -29,6 +29,10 @@ _OLD_BOOLEANS = {
 }
 _OLD_OCTAL = re.compile(r"0[0-7]+")
 _HAS_OLD_SCALAR = re.compile(rf"[:,\[-] *(?:{'|'.join(_OLD_BOOLEANS)}|{_OLD_OCTAL.pattern}) *(?:[\n,\]}}#]|$)")
+_LIMITS = {
+    "alias replay": f"its aliases expand past the limit of {MAX_ALIAS_NODES:,} nodes",
+    "recursion limit": f"its brackets are nested past the limit of {MAX_FLOW_DEPTH}",
+}
 _RENDER_FIRST = "this looks like a template; render it first, as in `helm template CHART | claimwatch scan -`"
 
 
@@ -92,6 +96,8 @@ def _load(body: str, location: Location, unique_keys: bool, every_scalar: bool) 
         line = int(where[1]) if where else 0
         nearby = "".join(body.split("\n", line)[max(line - 2, 0) : line])
         cause = str(error).rpartition("\n")[2][:200]
+        if limit := next((words for sign, words in _LIMITS.items() if sign in cause), None):
+            raise refuse(line, limit) from None
         raise refuse(line, _RENDER_FIRST if "{{" in nearby else f"not valid YAML: {cause}") from None
 
 

@@ -54,21 +54,33 @@ class Imports(Route):
             self.user.scope.administers_all and SLUG.fullmatch(slug) and not Cluster.objects.filter(slug=slug).exists()
         )
         cluster = Cluster(slug=slug) if is_new else self.cluster
-        if not (is_new or self.user.scope.may_scan(cluster.pk)) or cluster.demo:
-            raise PermissionDenied("An import needs the auditor role in the whole cluster, which cannot be the demo.")
+        self.require_writer()
+        if not is_new:
+            self._check_right(cluster)
         if not is_new and uploads.waiting(cluster) >= uploads.MOST_WAITING:
             raise Throttled(30, f"{uploads.MOST_WAITING} dumps of this cluster are waiting for a worker.")
         body = _body(request)
         if is_new:
             cluster = Cluster.objects.get_or_create(slug=slug)[0]
             admin_log.record(self.user, "added a cluster", cluster)
+        elif cluster.is_live:
+            admin_log.record(self.user, "posted a dump over a scanned cluster", cluster)
         upload = uploads.accept(cluster, body, self.user.username)
         jobs.send_soon("import", cluster.pk)
         return Response(Import(upload).data, status=202, headers={"Location": f"{request.path}{upload.pk}/"})
 
+    def _check_right(self, cluster: Cluster) -> None:
+        if cluster.demo:
+            raise PermissionDenied("The demo takes no import; choose another name.")
+        if not self.user.scope.may_scan(cluster.pk):
+            raise PermissionDenied("An import needs the auditor role in the whole cluster.")
+        if cluster.is_live and not self.user.scope.administers(cluster.pk):
+            raise PermissionDenied("The portal scans this cluster itself, so only its administrator may post a dump.")
+
 
 def _body(request: Request) -> bytes:
-    if int(request.headers.get("Content-Length") or 0) > settings.UPLOAD_BYTES:
+    length = request.headers.get("Content-Length", "")
+    if length.isdecimal() and int(length[:20]) > settings.UPLOAD_BYTES:
         raise _TooLarge(f"This is past the limit of {settings.UPLOAD_BYTES // 2**20} MiB. Send the dump gzipped.")
     body: bytes = request.stream.read() if request.stream else b""
     if not (body.startswith(b"\x1f\x8b") or b"{" in body[:64]):

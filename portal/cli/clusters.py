@@ -9,6 +9,7 @@ from audit.rbac import Rbac
 from audit.wording import count
 from claims.errors import InputError
 from claims.sources.files import read_files
+from claims.sources.log_entries import MAX_ENTRY
 from portal.cli import console, options
 from portal.cli.database import database
 from portal.cli.metric_options import metric_options
@@ -276,6 +277,9 @@ def _import_logs(slug: str, paths: tuple[str, ...]) -> None:
     )
     if read.broken:
         console.note(f"warning: passed over {count(read.broken, 'broken line')}, first at {', '.join(read.broken_at)}")
+        console.note(
+            f"A line is broken if it is no audit event in JSON, or past the limit of {MAX_ENTRY // 2**20} MiB."
+        )
     if read.bodiless:
         console.note(
             f"warning: {count(read.bodiless, 'write')} came without the object, as at the Metadata level. "

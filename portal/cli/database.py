@@ -1,10 +1,12 @@
 """Starts Django for the commands that use the portal's data."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
 from claims.errors import InputError
+from portal import environment
 
 
 def _port_of_last_up() -> int | None:
@@ -26,6 +28,8 @@ def start_django(port: int | None = None) -> None:
         django.setup()
     except OSError as error:
         raise InputError(f"cannot use {error.filename}: {error.strerror}; set CLAIMWATCH_DATA_DIR") from None
+    for doubt in environment.doubts():
+        logging.getLogger(__name__).warning(doubt)
 
 
 @contextmanager

@@ -120,7 +120,16 @@ def _run_celery(*arguments: str) -> None:
 
     if not settings.REDIS_URL:
         raise InputError("set CLAIMWATCH_REDIS_URL, or use `claimwatch up`, which runs jobs without Redis")
+    import redis
+
     from portal.celery import app
+
+    try:
+        redis.Redis.from_url(settings.REDIS_URL, socket_timeout=5, socket_connect_timeout=5).ping()
+    except redis.AuthenticationError:
+        raise InputError("Redis refuses the password in CLAIMWATCH_REDIS_URL") from None
+    except (redis.RedisError, ValueError):
+        logging.getLogger(__name__).warning("Nothing answers at CLAIMWATCH_REDIS_URL yet; waiting for it")
 
     app.start(["--quiet", *arguments, "--loglevel=WARNING"])
 

@@ -5,13 +5,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from axes.utils import reset
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import transaction
+from django.utils import timezone
 from rest_framework import serializers as s
 
 from claims.errors import InputError
 from claims.models import Cluster
+from claims.visibility import Reach
 from portal import accounts, admin_log
 from portal.inputs.fields import Input, Name, NamespaceName
 from portal.models import GroupMembership, Membership, Token, User
@@ -23,7 +27,9 @@ def add_member(
 ) -> Membership | GroupMembership:
     terms = {"role": role, "cluster": cluster, "namespaces": sorted(set(namespaces))}
     accounts.find_user(None)  # so that the name `admin` stays the local administrator's
-    rows: Any = GroupMembership.objects if group else accounts.get_or_create_user(name)[0].memberships
+    rows: Any = (
+        GroupMembership.objects if group else accounts.get_or_create_user(User.normalize_username(name))[0].memberships
+    )
     membership: Membership | GroupMembership = rows.get_or_create(**terms, **({"group": name} if group else {}))[0]
     admin_log.record(actor, "added a membership", membership)
     return membership
@@ -31,7 +37,11 @@ def add_member(
 
 @transaction.atomic
 def end_membership(actor: User | None, membership: Membership | GroupMembership) -> None:
-    if isinstance(membership, Membership) and membership.user.username == accounts.LOCAL_ADMINISTRATOR:
+    if (
+        isinstance(membership, Membership)
+        and membership.user.username == accounts.LOCAL_ADMINISTRATOR
+        and membership.reach == Reach()
+    ):
         raise InputError("the local administrator cannot be removed: `claimwatch up` signs in as it")
     admin_log.record(actor, "ended a membership", membership)
     membership.delete()
@@ -58,6 +68,9 @@ def set_active(actor: User, user: User, *, active: bool) -> None:
     if not active and user.username in (actor.username, accounts.LOCAL_ADMINISTRATOR):
         raise InputError("you cannot disable yourself, or the local administrator")
     User.objects.filter(pk=user.pk).update(is_active=active)
+    for session in () if active else Session.objects.filter(expire_date__gt=timezone.now()):
+        if session.get_decoded().get(SESSION_KEY) == str(user.pk):
+            session.delete()
     reset(username=user.username)
     admin_log.record(actor, "enabled or unlocked a user" if active else "disabled a user", user)
 

@@ -1,13 +1,16 @@
 """The front page: every cluster that the reader sees."""
 
+import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
 from django.core.paginator import Paginator
+from django.db import OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 
 from audit.findings import Severity
 from audit.readiness import Outlook
@@ -25,6 +28,7 @@ class Row:
     cluster: Cluster
     severities: dict[str, int]
     outlooks: Counter[str] | None
+    namespaces: list[str]  # empty for a reader who sees it whole
     trend: tuple[int, ...] = ()
 
     @property
@@ -76,7 +80,10 @@ def fleet(request: HttpRequest) -> HttpResponse:
     user = cast(User, request.user)
     clusters = list(queries.clusters(user))
     severities, outlooks = finding_queries.open_by_severity(user, clusters), advice_queries.outlooks(user, clusters)
-    rows = [Row(cluster, severities[cluster.pk], outlooks[cluster.pk]) for cluster in clusters]
+    rows = [
+        Row(cluster, severities[cluster.pk], outlooks[cluster.pk], user.scope.namespaces_in(cluster.pk))
+        for cluster in clusters
+    ]
     groups = {name: [row for row in rows if getattr(row, name)] for name in ("breaking", "urgent", "unseen")}
     sort = sort if (sort := param_of(request, "sort")).removeprefix("-") in _SORTS else "findings"
     chosen = sorted(
@@ -94,3 +101,15 @@ def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
     if request.path.startswith("/api/"):
         return JsonResponse({"detail": "No such route; /api/docs/ lists them."}, status=404)
     return render(request, "404.html", status=404)
+
+
+def server_error(request: HttpRequest) -> HttpResponse:
+    """Drawn without the request, as the session is in the database."""
+    outage = isinstance(sys.exception(), OperationalError)
+    advice = (
+        "The database cannot be used just now. Try again shortly." if outage else "The cause is in Claimwatch's log."
+    )
+    options: dict[str, Any] = {"status": 503, "headers": {"Retry-After": 10}} if outage else {"status": 500}
+    if request.path.startswith("/api/"):
+        return JsonResponse({"detail": advice}, **options)
+    return HttpResponse(render_to_string("500.html", {"advice": advice}), **options)

@@ -1,30 +1,32 @@
 """The three ways in: a password, single sign-on, and a link from the command line."""
 
 import logging
+from datetime import timedelta
 from typing import Any, cast
 
 from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login, update_session_auth_hash
+from django.contrib.auth import authenticate, login, update_session_auth_hash
 from django.contrib.auth.decorators import login_not_required
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.views import LoginView
 from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils import timezone
 from django.utils.http import url_has_allowed_host_and_scheme
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET
 
 from audit.wording import duration, printable
-from portal import accounts, single_sign_on
+from portal import accounts, admin_log, single_sign_on
 from portal.models import User
 from portal.rate_limits import too_many
 
 logger = logging.getLogger(__name__)
 
 _BACKEND = "django.contrib.auth.backends.ModelBackend"
-_SIGN_ON_SECONDS = 12 * 3600  # then the provider is asked again
+_SIGN_ON_LASTS = timedelta(hours=12)  # then the provider is asked again
 
 
 def _ways() -> dict[str, Any]:
@@ -93,7 +95,7 @@ def finish_sign_on(request: HttpRequest) -> HttpResponse:
         return _refused(request, "You are in no group that may use Claimwatch. An administrator can give one a role.")
     wanted = request.session.pop("after_sign_on", "")
     login(request, user, _BACKEND)
-    request.session.set_expiry(_SIGN_ON_SECONDS)
+    request.session.set_expiry(timezone.now() + _SIGN_ON_LASTS)  # a length would start anew with each write
     return redirect(wanted if wanted.startswith("/") and url_has_allowed_host_and_scheme(wanted, None) else "front")
 
 
@@ -103,8 +105,11 @@ def change_password(request: HttpRequest) -> HttpResponse:
     if not user.has_usable_password():
         raise PermissionDenied
     form = PasswordChangeForm(user, request.POST or None)
-    if form.is_valid():
+    # So that wrong guesses at the current password count towards the lock-out.
+    known = form.is_bound and authenticate(request, username=user.username, password=request.POST.get("old_password"))
+    if known and form.is_valid():
         update_session_auth_hash(request, form.save())
+        admin_log.record(user, "set a password", user)
         messages.success(request, "Your password is changed, and your other sessions have ended.")
         return redirect("tokens")
     return render(request, "portal/password.html", {"errors": form.errors}, status=400 if form.errors else 200)

@@ -1,7 +1,11 @@
+import random
 from collections import Counter
+from urllib.parse import quote
 
 from audit.defaults import BUNDLE
 from audit.grants import Capability
+from claims.objects import Requirement
+from claims.policies import Selector, Term
 from tests.cluster.oracle import by_the_matrix, by_the_server, named_subjects
 from tests.cluster.random_rbac import fixed_objects, random_rbac
 from tests.support import manifests as m
@@ -66,3 +70,21 @@ def test_aggregation_in_manifests_ends_where_the_controller_managers_does(own_pl
 
 def test_the_bundled_defaults_are_a_new_control_planes():
     assert BUNDLE.read_text().partition("\n")[2] == bundle_text().partition("\n")[2]
+
+
+def test_random_selectors_select_what_the_server_does(plane):
+    chance, keys, values = random.Random(0), "abc", ["x", "y", ""]
+    labelled = {f"n{n}": {key: chance.choice(values) for key in keys if chance.random() < 0.6} for n in range(20)}
+    plane.create(*(m.node(name, labels) for name, labels in labelled.items()))
+
+    def term():
+        operator = chance.choice(["In", "NotIn", "Exists", "DoesNotExist"])
+        return Term(chance.choice(keys), operator, tuple(chance.sample(values, 2)) if "In" in operator else ())
+
+    for _ in range(100):
+        equal = {chance.choice(keys): chance.choice(values)} if chance.random() < 0.3 else {}
+        selector = Selector(equal, tuple(term() for _ in range(chance.randint(0, 2))))
+        listed = plane.call("GET", f"/api/v1/nodes?labelSelector={quote(str(selector))}")["items"]
+        for terms in (selector.terms, [Requirement(one.key, one.operator, one.values) for one in selector.terms]):
+            selected = {name for name, labels in labelled.items() if all(one.matches(labels) for one in terms)}
+            assert selected == {node["metadata"]["name"] for node in listed}, str(selector)

@@ -102,19 +102,23 @@ def test_an_import_has_limits_and_needs_the_whole_cluster(settings, snapshot):
     edge = snapshot([m.role("any")], "edge").cluster
     limited = (with_token(read_only=True), with_token(namespaces=["dra"]), with_token(member("viewer")))
     assert [send(client, data).status_code for client in limited] == [403] * 3
+    Cluster.objects.create(slug="live", in_cluster=True)
+    assert send(with_token(member("auditor", "auditor")), data, "/api/v1/clusters/live/imports/").status_code == 403
     own = with_token(cluster=edge)
     assert send(own, data, "/api/v1/clusters/new/imports/").status_code == 404
     answers = [send(own, data) for _ in range(uploads.MOST_WAITING + 1)]
     assert ([one.status_code for one in answers[-2:]], answers[-1]["Retry-After"]) == ([202, 429], "30")
 
 
-def test_failing_clusters_take_turns_in_a_few_places():
+def test_hanging_clusters_take_turns_in_a_few_places():
     for number in range(10):
         cluster = Cluster.objects.create(slug=f"c{number}", in_cluster=True)
         if number < 8:
-            cluster.last_failure = cluster.scans.create(status="failed", taken_at=timezone.now())
+            cluster.last_failure = cluster.scans.create(
+                status="failed", seconds=60 * (number < 7), taken_at=timezone.now()
+            )
             cluster.save()
     sent = []
     for _ in range(2):
         jobs.tick(lambda name, row_id: sent.append(Cluster.objects.get(pk=row_id).slug))
-    assert sent == ["c8", "c9", "c0", "c1", "c2", "c3"]
+    assert sent == ["c7", "c8", "c9", "c0", "c1", "c2", "c3"]

@@ -1,17 +1,26 @@
 """The invariants of stored history."""
 
+import json
+import random
 from datetime import timedelta
 
+import msgspec
 import pytest
 from django.utils import timezone
 
 from audit import record
+from audit.engine import run_audit
 from audit.models import Finding, Grant, Holder
 from claims.errors import InputError
+from claims.kinds import KINDS
 from claims.models import Cluster, ObjectVersion, Scan
+from claims.objects import Record
+from claims.refs import digest
+from claims.visibility import UNRESTRICTED
 from portal import finding_queries
 from portal.accounts import find_user
 from portal.snapshots import import_state
+from tests.cluster.random_rbac import fixed_objects, random_rbac
 from tests.support import manifests as m
 from tests.support.commands import state_of
 
@@ -206,3 +215,20 @@ def test_a_dump_without_an_identity_must_come_from_the_same_address():
     import_state("prod", dump("https://prod", refused=["Namespace"]))
     with pytest.raises(InputError, match="identity cannot be compared"):
         import_state("prod", dump("https://staging", refused=["Namespace"]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_as_of_equals_what_was_imported_then(snapshot, seed):
+    chance, pool = random.Random(seed), [*random_rbac(seed), *random_rbac(seed + 100)]
+    imported = [[*fixed_objects(), *chance.sample(pool, chance.randint(1, len(pool)))] for _ in range(6)]
+    for scan, objects in [(snapshot(objects), objects) for objects in imported]:
+        audit, then = run_audit(state_of(objects)), scan.taken_at + timedelta(hours=chance.randint(0, 23))
+        stored = {(row.kind, row.namespace, row.name): row.body for row in ObjectVersion.objects.as_of(then)}
+        records = audit.state.all(Record, *KINDS.values())
+        assert stored == {(r.kind, r.namespace, r.name): json.loads(msgspec.json.encode(r)) for r in records}
+        grants = (grant.as_json() for holder in audit.facts.matrix.holders.values() for grant in holder.grants)
+        assert sorted(digest(row.as_json()) for row in Grant.objects.as_of(then)) == sorted(map(digest, grants))
+        findings = finding_queries.as_of(finding_queries.findings(UNRESTRICTED, then).unresolved(then), then)
+        assert {one.fingerprint: one.evidence for one in findings} == {
+            f.fingerprint: f.evidence for f in audit.findings
+        }

@@ -50,8 +50,11 @@ def test_a_new_password_or_disabling_ends_sessions_and_disabling_ends_tokens():
     assert browser.get("/tokens/").status_code == 200
     signed_in().post(change, {"password": PASSWORD + "!"})
     assert browser.get("/tokens/").status_code == 302
+    sign_in(PASSWORD + "!", browser)
     signed_in().post(change)
     assert (token.get("/api/v1/clusters/").status_code, sign_in(PASSWORD + "!").status_code) == (401, 200)
+    signed_in().post(change, {"enable": ""})
+    assert browser.get("/tokens/").status_code == 302
     assert "cannot disable" in body(signed_in().post(f"/people/users/{find_user(None).pk}/change/", follow=True))
 
 
@@ -62,6 +65,7 @@ def test_a_user_changes_their_own_password():
     assert browser.post("/password/", new | {"old_password": "wrong"}).status_code == 400
     assert browser.post("/password/", new | {"old_password": PASSWORD}, follow=True).status_code == 200
     assert sign_in(PASSWORD[::-1]).status_code == 302
+    assert [browser.post("/password/", new | {"old_password": "x"}).status_code for _ in range(5)][-1] == 429
 
 
 def test_a_token_from_the_page_is_shown_once_and_stays_within_its_owner(snapshot):
@@ -125,6 +129,8 @@ def test_groups_count_as_of_the_last_sign_in_and_not_for_ever(settings):
     user.memberships.all().delete()
     assert user_for({"sub": "1", "groups": []}) is None
     assert user_for({"sub": "2", "email": "a@example.com", "groups": ["security"]}).username == "a@example.com-2"
+    unverified = {"sub": "3", "email": "lead@example.com", "email_verified": False, "groups": ["security"]}
+    assert user_for(unverified).username == "sso-3"
 
 
 def test_past_the_rate_limit_the_answer_says_when_to_come_back(settings, monkeypatch):

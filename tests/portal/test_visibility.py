@@ -8,7 +8,6 @@ from itertools import product
 import pytest
 from django.apps import apps
 from django.test import Client
-from django.urls import URLResolver, get_resolver
 from django.utils import timezone
 
 from audit.formats.exports import FORMATS
@@ -23,11 +22,11 @@ from tests.portal.clients import body, member, post, signed_in, with_token
 from tests.portal.fixtures import import_events
 from tests.support import manifests as m
 from tests.support.audit_events import event
+from tests.support.urls import POSTS_ONLY, every_route
 
 pytestmark = pytest.mark.django_db
 
 SECRET = "secret-tenant"
-POSTS_ONLY = re.compile(r"/(start|driver|waive|revoke|send|delete|test|change|add-cluster)/$|^/clusters/.*/webhooks/.")
 WRITES = ("POST", "PATCH", "DELETE")
 OBJECTS = [
     m.meta(m.sharing_namespace(SECRET), labels={m.ADMIN_LABEL: "true"}),
@@ -62,12 +61,6 @@ OBJECTS = [
 def everything_stored():
     models = (model for app in ("claims", "audit", "portal", "knox") for model in apps.get_app_config(app).get_models())
     return {model: list(model._base_manager.order_by("pk").values()) for model in models}
-
-
-def _patterns(resolver, prefix="/"):
-    for entry in resolver.url_patterns:
-        route = prefix + str(entry.pattern)
-        yield from _patterns(entry, route) if isinstance(entry, URLResolver) else [route]
 
 
 def is_for_administrators(address):
@@ -118,7 +111,7 @@ def routes(snapshot):
         "export/": "?as=html",
         "changes/": "?since=2025-01-01",
     }
-    routes = [route for route in _patterns(get_resolver()) if not route.startswith("/sign-")]
+    routes = [route for route in every_route() if not route.startswith("/sign-")]
     filled = [fill(route) + queries.get(route.split("/")[-2] + "/", "") for route in routes]
     return [
         *filled,

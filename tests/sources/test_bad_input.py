@@ -65,7 +65,7 @@ CASES = {
     "an alias bomb": (ALIAS_BOMB, "alias"),
     "deep block YAML": ("- " * 50_000 + "a", "past the limit"),
     "deep YAML after a separator": ("--- " + "- " * 50_000 + "a", "past the limit"),
-    "deep flow YAML": ("a: " + "[" * 100_000, "not valid YAML"),
+    "deep flow YAML": ("a: " + "[" * 100_000, "past the limit of 255"),
     "deep JSON": ("[" * 100_000 + "]" * 100_000, "past the limit"),
     "a dump from a later release": ('{"kind": "ClaimwatchDump", "format": 99}', "upgrade it"),
     "a damaged dump": ('{"kind": "ClaimwatchDump", "format": 1}', "this dump is damaged"),

@@ -91,8 +91,8 @@ class Installation:
         assert "Traceback" not in done.stderr
         return done
 
-    def start(self, *arguments):
-        return running([*CLAIMWATCH, *arguments], self.log(arguments[0]), env=self.env)
+    def start(self, *arguments, **options):
+        return running([*CLAIMWATCH, *arguments], self.log(arguments[0]), env=self.env, **options)
 
     def log(self, command):
         return self.folder / f"{command}.log"

@@ -3,7 +3,7 @@
 import json
 import threading
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 
@@ -12,6 +12,7 @@ class Answer:
     status: int
     body: bytes | dict
     cut_short: bool = False
+    headers: dict = field(default_factory=dict)
 
 
 @contextmanager
@@ -28,6 +29,8 @@ def proxy(plane, interfere=lambda path: None):
             body = json.dumps(answer.body).encode() if isinstance(answer.body, dict) else answer.body
             self.send_response(answer.status)
             self.send_header("Content-Length", str(len(body) + answer.cut_short))
+            for header in answer.headers.items():
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(body)
 
@@ -37,6 +40,7 @@ def proxy(plane, interfere=lambda path: None):
             pass
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.handle_error = lambda *request: None  # a client that was killed leaves a broken pipe
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:
             yield plane.kubeconfig(server=f"http://127.0.0.1:{server.server_port}"), seen

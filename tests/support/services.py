@@ -6,7 +6,8 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import psycopg
@@ -18,9 +19,33 @@ from tests.support.processes import free_port, running, wait_for
 from tests.support.programs import IS_ROOT, require
 
 
+class Server:
+    """It can be stopped, and started again on the same port and data."""
+
+    def __init__(self, url, launch, answers):
+        self.url, self._launch, self._answers, self._running = url, launch, answers, ExitStack()
+
+    def start(self):
+        self._running.enter_context(self._launch())
+        wait_for(self._answers, self.url)
+
+    def stop(self):
+        self._running.close()
+
+    def __enter__(self):
+        try:
+            self.start()
+        except TimeoutError:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+
+
 @contextmanager
-def postgres():
-    """Yields the URL of an empty database."""
+def postgres_server(*, durable=False):
     initdb, server = require("initdb"), require("postgres")
     with tempfile.TemporaryDirectory(prefix="claimwatch-postgres-") as name:
         folder, port = Path(name), free_port()
@@ -29,25 +54,36 @@ def postgres():
             shutil.chown(folder, "nobody")
         setup = [initdb, "-D", folder / "data", "-U", "test", "-A", "trust", "-E", "UTF8", "--no-sync"]
         subprocess.run(setup, check=True, capture_output=True, **as_user)
-        command = [server, "-D", folder / "data", "-h", "127.0.0.1", "-p", port, "-k", "", "-F"]
-        with running(command, folder / "log", stop=signal.SIGINT, **as_user):
-            url = f"postgres://test@127.0.0.1:{port}/postgres"
-            wait_for(lambda: psycopg.connect(url).close() is None, "Postgres")
-            yield url
+        command = [server, "-D", folder / "data", "-h", "127.0.0.1", "-p", port, "-k", "", *["-F"] * (not durable)]
+        url = f"postgres://test@127.0.0.1:{port}/postgres"
+        launch = partial(running, command, folder / "log", stop=signal.SIGINT, **as_user)
+        with Server(url, launch, lambda: psycopg.connect(url).close() is None) as started:
+            yield started
+
+
+@contextmanager
+def postgres(*, durable=False):
+    """Yields the URL of an empty database."""
+    with postgres_server(durable=durable) as server:
+        yield server.url
+
+
+@contextmanager
+def redis_process(password=""):
+    with tempfile.TemporaryDirectory(prefix="claimwatch-redis-") as name:
+        port = free_port()
+        url, flags = f"redis://:{password}@127.0.0.1:{port}/0", ["--save", "", "--dir", name, "--requirepass", password]
+        launch = partial(
+            running, [require("redis-server"), "--bind", "127.0.0.1", "--port", port, *flags], Path(name, "log")
+        )
+        with Server(url, launch, lambda: redis.Redis.from_url(url).ping()) as started:
+            yield started
 
 
 @contextmanager
 def redis_server(password=""):
-    server = require("redis-server")
-    with tempfile.TemporaryDirectory(prefix="claimwatch-redis-") as name:
-        port = free_port()
-        with running(
-            [server, "--bind", "127.0.0.1", "--port", port, "--save", "", "--dir", name, "--requirepass", password],
-            Path(name, "log"),
-        ):
-            url = f"redis://:{password}@127.0.0.1:{port}/0"
-            wait_for(lambda: redis.Redis.from_url(url).ping(), "Redis")
-            yield url
+    with redis_process(password) as server:
+        yield server.url
 
 
 @contextmanager

@@ -1,0 +1,56 @@
+"""Input past a limit is refused by name, in a process that may use little memory and time."""
+
+import gzip
+import json
+import resource
+import subprocess
+
+import pytest
+
+from claims.sources.text_files import MAX_FILE_BYTES
+from tests.support import manifests as m
+from tests.support.audit_events import event
+from tests.support.commands import CLAIMWATCH, isolated_environment
+
+HEAD = b"apiVersion: v1\nkind: Namespace\nmetadata: {name: a}\n"
+ALIASES = b"a0: &a0 [x, x]\n" + b"".join(b"a%d: &a%d [*a%d, *a%d]\n" % (n + 1, n + 1, n, n) for n in range(40))
+
+
+def capped(folder, *arguments):
+    def cap():
+        resource.setrlimit(resource.RLIMIT_DATA, (600 * 2**20,) * 2)
+        resource.setrlimit(resource.RLIMIT_CPU, (20,) * 2)
+
+    command, env = [*CLAIMWATCH, *map(str, arguments)], isolated_environment(folder)
+    return subprocess.run(command, env=env, preexec_fn=cap, capture_output=True, text=True, check=False)
+
+
+@pytest.mark.parametrize(
+    ("content", "limit"),
+    [
+        (lambda: gzip.compress(b" " * 2**24) * (MAX_FILE_BYTES // 2**24 + 1), "limit of 2048 MiB"),
+        (lambda: HEAD + ALIASES, "limit of 1,000,000"),
+        (lambda: HEAD + b"a: " + b"[" * 10**6, "limit of 255"),
+        (lambda: HEAD + b"a:\n" + b"- " * 10**6, "limit of 1000 columns"),
+        (lambda: b'{"a": ' * 10**6, "nested past the limit"),
+    ],
+    ids=["gunzipped size", "aliases", "brackets", "indentation", "JSON nesting"],
+)
+def test_a_file(tmp_path, content, limit):
+    (path := tmp_path / "input").write_bytes(content())
+    done = capped(tmp_path, "scan", path)
+    assert (done.returncode, limit in done.stderr) == (2, True), done.stderr[-300:]
+
+
+def test_a_plain_file_is_refused_unread(tmp_path):
+    with (path := tmp_path / "input").open("wb") as file:
+        file.truncate(MAX_FILE_BYTES + 1)
+    assert "limit of 2048 MiB" in capped(tmp_path, "scan", path).stderr
+
+
+def test_an_endless_line_of_an_audit_log_is_passed_over_and_the_rest_is_read(tmp_path):
+    good = json.dumps(event("create", m.claim("a", "b"))).encode()
+    endless = gzip.compress(b'{"a": "') + gzip.compress(b"x" * 2**24) * 48
+    (path := tmp_path / "audit.log.gz").write_bytes(endless + gzip.compress(b'"}\n' + good + b"\n"))
+    done = capped(tmp_path, "import", "prod", "--audit-log", path)
+    assert (done.returncode, "1 audit event" in done.stdout, "limit of 8 MiB" in done.stderr) == (0, True, True), done

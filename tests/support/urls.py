@@ -1,0 +1,13 @@
+"""The URL configuration, so that a new page or route cannot be forgotten."""
+
+import re
+
+from django.urls import URLResolver, get_resolver
+
+POSTS_ONLY = re.compile(r"/(start|driver|waive|revoke|send|delete|test|change|add-cluster)/$|^/clusters/.*/webhooks/.")
+
+
+def every_route(resolver=None, prefix="/"):
+    for entry in (resolver or get_resolver()).url_patterns:
+        route = prefix + str(entry.pattern)
+        yield from every_route(entry, route) if isinstance(entry, URLResolver) else [route]
