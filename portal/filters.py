@@ -14,16 +14,13 @@ from audit.models import Finding, FindingQuerySet, Grant, Waiver
 from audit.rules import RULES
 from audit.waivers import WaiverStatus
 from claims.metrics import Feed, Metric
-from claims.models import ClaimEvent, CpuPool, Device, Exposure, MetricPoint, SharedCpuPod, Tracked
-from claims.sightings import Event
+from claims.models import MetricPoint
 from claims.times import parse_time
 from portal.changes import Kind
-from portal.queries import containing, mentioning, subject_called
-from portal.timeline_queries import since_then
+from portal.queries import mentioning, subject_called
 
 FINDING_STATUSES = [(status, status) for status in ("open", "waived", "resolved")]
 CONTROLS = sorted({control for rule in RULES.values() for control in rule.controls})
-NO_PROFILE = "-"  # no object can have this name
 
 
 def choices(values: Any) -> list[tuple[str, str]]:
@@ -122,102 +119,12 @@ class GrantFilter(AsOfFilter):
         return rows.filter(subject_called(text))
 
 
-class _TruthFilter(filters.TypedChoiceFilter):  # type: ignore[misc]
+class TruthFilter(filters.TypedChoiceFilter):  # type: ignore[misc]
     """django-filter's own reads a word that it does not know as "no filter"."""
 
     def __init__(self, **options: Any) -> None:
         words = {"true": True, "True": True, "1": True, "false": False, "False": False, "0": False}
         super().__init__(choices=choices(words), coerce=words.get, **options)
-
-
-class EventFilter(filters.FilterSet):  # type: ignore[misc]
-    admin_access = _TruthFilter(help_text="Of claims. Label changes and gaps have neither value.")
-    namespace = filters.CharFilter()
-    event = filters.MultipleChoiceFilter(choices=choices(Event), distinct=False, help_text="May be repeated.")
-    uid = filters.CharFilter()
-    since = TimeFilter(method="from_then")
-    until = TimeFilter("time", lookup_expr="lte")
-
-    class Meta:
-        model = ClaimEvent
-        fields: list[str] = []
-
-    def from_then(self, rows: QuerySet[ClaimEvent], name: str, time: datetime) -> QuerySet[ClaimEvent]:
-        return rows.filter(since_then(time))
-
-
-class ClaimFilter(filters.FilterSet):  # type: ignore[misc]
-    admin_access = _TruthFilter()
-    namespace = filters.CharFilter()
-    state = filters.ChoiceFilter(choices=Tracked.State.choices)
-    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the namespace or name.")
-
-    class Meta:
-        model = Tracked
-        fields: list[str] = []
-
-    def search(self, rows: QuerySet[Tracked], name: str, text: str) -> QuerySet[Tracked]:
-        return rows.filter(containing(text, "namespace", "name"))
-
-
-class DeviceFilter(filters.FilterSet):  # type: ignore[misc]
-    driver = filters.CharFilter()
-    pool = filters.CharFilter()
-    node = filters.CharFilter()
-    status = filters.ChoiceFilter(choices=Device.Status.choices)
-    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the node, pool or name.")
-
-    class Meta:
-        model = Device
-        fields: list[str] = []
-
-    def search(self, rows: QuerySet[Device], name: str, text: str) -> QuerySet[Device]:
-        return rows.filter(containing(text, "pool", "name") | Q(node__icontains=text))
-
-
-class ExposureFilter(filters.FilterSet):  # type: ignore[misc]
-    """Nothing filters on the admin claim's namespace: a team could guess other tenants' names by it."""
-
-    driver = filters.CharFilter()
-    pool = filters.CharFilter()
-    device = filters.CharFilter()
-    since = TimeFilter(method="from_then")
-    until = TimeFilter("start", lookup_expr="lte")
-
-    class Meta:
-        model = Exposure
-        fields: list[str] = []
-
-    def from_then(self, rows: QuerySet[Exposure], name: str, time: datetime) -> QuerySet[Exposure]:
-        return rows.filter(Q(end=None) | Q(end__gte=time))
-
-
-class CpuPoolFilter(AsOfFilter):
-    node = filters.CharFilter()
-    profile = filters.CharFilter(method="by_profile", help_text=f"A profile's name, or `{NO_PROFILE}` for none.")
-    q = filters.CharFilter("node", lookup_expr="icontains", max_length=500, help_text="Text in the node's name.")
-
-    class Meta:
-        model = CpuPool
-        fields: list[str] = []
-
-    def by_profile(self, rows: QuerySet[CpuPool], name: str, profile: str) -> QuerySet[CpuPool]:
-        return rows.filter(profile="" if profile == NO_PROFILE else profile)
-
-
-class SharedCpuPodFilter(AsOfFilter):
-    node = filters.CharFilter()
-    namespace = filters.CharFilter()
-    effective = _TruthFilter()
-    forged = _TruthFilter()
-    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the node, namespace or name.")
-
-    class Meta:
-        model = SharedCpuPod
-        fields: list[str] = []
-
-    def search(self, rows: QuerySet[SharedCpuPod], name: str, text: str) -> QuerySet[SharedCpuPod]:
-        return rows.filter(containing(text, "namespace", "name") | Q(node__icontains=text))
 
 
 class MetricFilter(filters.FilterSet):  # type: ignore[misc]

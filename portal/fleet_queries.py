@@ -13,7 +13,7 @@ from claims import kinds
 from claims.models import Cluster, CpuPool, Device, Scan, Tracked
 from claims.visibility import Reader
 from portal import finding_queries, queries
-from portal.filters import ClaimFilter, DeviceFilter
+from portal.timeline_filters import ClaimFilter, DeviceFilter
 
 TREND_DAYS = 14
 

@@ -9,7 +9,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from claims import models
-from portal import cpu_queries, filters, queries
+from portal import cpu_filters, cpu_queries, queries
 from portal.api import pagination
 from portal.api.shapes import OfScan, Reference, Shape, texts
 from portal.api.views import Route, scan_summary
@@ -86,7 +86,7 @@ class _AsOf(Route):
 class CpuPools(_AsOf):
     queryset = models.CpuPool.objects.none()
     serializer_class = CpuPoolPage
-    filterset_class = filters.CpuPoolFilter
+    filterset_class = cpu_filters.CpuPoolFilter
     pagination_class = pagination.ByNode
 
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
@@ -100,7 +100,7 @@ class CpuPools(_AsOf):
 class SharedCpuPods(_AsOf):
     queryset = models.SharedCpuPod.objects.none()
     serializer_class = SharedCpuPodPage
-    filterset_class = filters.SharedCpuPodFilter
+    filterset_class = cpu_filters.SharedCpuPodFilter
 
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
     def show(self, request: Request, slug: str) -> Response:

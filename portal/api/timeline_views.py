@@ -5,7 +5,7 @@ from rest_framework.response import Response
 
 from claims import models
 from claims.sightings import tracked_key
-from portal import filters
+from portal import timeline_filters
 from portal import timeline_queries as queries
 from portal.api import pagination
 from portal.api import timeline_shapes as shapes
@@ -15,7 +15,7 @@ from portal.api.views import Route, scan_summary
 class Timeline(Route):
     queryset = models.ClaimEvent.objects.none()
     serializer_class = shapes.Timeline
-    filterset_class = filters.EventFilter
+    filterset_class = timeline_filters.EventFilter
     pagination_class = pagination.InTimeOrder
 
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
@@ -31,7 +31,7 @@ class Timeline(Route):
 class Devices(Route):
     queryset = models.Device.objects.none()
     serializer_class = shapes.Devices
-    filterset_class = filters.DeviceFilter
+    filterset_class = timeline_filters.DeviceFilter
 
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
     def show(self, request: Request, slug: str) -> Response:
@@ -45,7 +45,7 @@ class Devices(Route):
 class Claims(Route):
     queryset = models.Tracked.objects.none()
     serializer_class = shapes.Claim
-    filterset_class = filters.ClaimFilter
+    filterset_class = timeline_filters.ClaimFilter
 
     def list(self, request: Request, slug: str) -> Response:
         """Every claim that has been seen, deleted ones too."""
@@ -68,7 +68,7 @@ class Claims(Route):
 class Exposures(Route):
     queryset = models.Exposure.objects.none()
     serializer_class = shapes.Exposure
-    filterset_class = filters.ExposureFilter
+    filterset_class = timeline_filters.ExposureFilter
 
     def list(self, request: Request, slug: str) -> Response:
         """Each time that an admin claim and another namespace's claim held one device."""

@@ -8,12 +8,17 @@ import click
 
 from audit.wording import printable
 from claims.errors import InputError
-from portal.cli import auditing, clusters, people, policies, push, reports, serving, upkeep
+from portal.cli import auditing, clusters, people, policies, push, reports, serving, snapshots, upkeep
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """click would cut each summary off at the terminal's edge."""
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, one.get_short_help_str(limit=200)) for name, one in self.commands.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -32,6 +37,7 @@ class _Commands(click.Group):
         *policies.COMMANDS,
         *serving.COMMANDS,
         *clusters.COMMANDS,
+        *snapshots.COMMANDS,
         *push.COMMANDS,
         *reports.COMMANDS,
         *people.COMMANDS,
@@ -41,13 +47,15 @@ class _Commands(click.Group):
 )
 @click.version_option(package_name="claimwatch")
 def main() -> None:
-    """Audit who may touch a Kubernetes cluster's devices.
+    """Audit who may touch a Kubernetes cluster's devices and CPUs.
 
     \b
     claimwatch scan       what is wrong in the current cluster
     claimwatch matrix     who can write which driver's status
     claimwatch fix        the RBAC that 1.36 needs
     claimwatch up         the dashboard and the API
+
+    For completion, in bash: eval "$(_CLAIMWATCH_COMPLETE=bash_source claimwatch)". Likewise zsh_source or fish_source.
     """
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -49,8 +49,10 @@ from portal.cli.sources import EXIT_FINDINGS, exit_if_incomplete, live, opened, 
     show_default=True,
     help="Exit 1 if a finding is at least this severe.",
 )
-@click.option("--baseline", metavar="SCAN.json", help="Fail only on what this earlier JSON scan lacks.")
-@click.option("--waivers", metavar="FILE", help="Accept the findings that this YAML file waives.")
+@click.option(
+    "--baseline", metavar="SCAN.json", type=options.PATH, help="Fail only on what this earlier JSON scan lacks."
+)
+@click.option("--waivers", metavar="FILE", type=options.PATH, help="Accept the findings that this YAML file waives.")
 @options.output
 def scan(
     output_format: str, fail_on: str, baseline: str | None, waivers: str | None, output: str | None, **source: Any
@@ -161,7 +163,9 @@ def fix(drivers: dict[Ref, list[str]], output: str | None, **source: Any) -> Non
 @click.command()
 @options.kubeconfig
 @options.context
-@click.option("-o", "--output", metavar="FILE", required=True, help="Where to write; `-` for standard output.")
+@click.option(
+    "-o", "--output", metavar="FILE", type=options.PATH, required=True, help="Where to write; `-` for standard output."
+)
 def dump(kubeconfig: str | None, context: str | None, output: str) -> None:
     """Save what a scan reads, to audit or import elsewhere.
 
@@ -178,7 +182,12 @@ def dump(kubeconfig: str | None, context: str | None, output: str) -> None:
 
 
 @click.command()
-@click.argument("rule_id", metavar="[ID]", required=False)
+@click.argument(
+    "rule_id",
+    metavar="[ID]",
+    required=False,
+    shell_complete=lambda ctx, param, start: [id for id in RULES if id.startswith(start)],
+)
 @options.output_format("table", "json")
 @options.output
 def rules(rule_id: str | None, output_format: str, output: str | None) -> None:

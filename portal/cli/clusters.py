@@ -1,25 +1,18 @@
-"""The commands that register clusters and put snapshots into the database."""
+"""The commands that register clusters."""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from audit.rbac import Rbac
-from audit.wording import count
 from claims.errors import InputError
-from claims.sources.files import read_files
-from claims.sources.log_entries import MAX_ENTRY
 from portal.cli import console, options
 from portal.cli.database import database
 from portal.cli.metric_options import metric_options
-from portal.cli.sources import warn_of_missing_roles
 
 if TYPE_CHECKING:
-    from claims.models import Cluster, Scan
+    from claims.models import Cluster
     from claims.sources.kubeconfig import Target
 
-_slug = click.argument("slug", type=options.SLUG)
 _in_cluster = click.option("--in-cluster", is_flag=True, help="Use the service account of the pod that scans.")
 
 
@@ -37,7 +30,7 @@ def cluster_commands() -> None:
 
 
 @cluster_commands.command()
-@_slug
+@options.slug
 @options.kubeconfig
 @options.context
 @_in_cluster
@@ -92,7 +85,11 @@ def _set_metrics(cluster: "Cluster", metrics: dict[str, Any]) -> None:
 
 @cluster_commands.command("list")
 def list_clusters() -> None:
-    """Show each cluster, where it is read from, and its last scan."""
+    """Show each cluster, where it is read from, and its last scan.
+
+    \b
+    claimwatch cluster list
+    """
     with database():
         from claims.models import Cluster
 
@@ -121,7 +118,7 @@ def _last_scan(cluster: "Cluster") -> tuple[str, str]:
 
 
 @cluster_commands.command("set")
-@_slug
+@options.slug
 @options.kubeconfig
 @options.context
 @_in_cluster
@@ -183,9 +180,13 @@ def _changed_target(cluster: "Cluster", kubeconfig: str | None, context: str | N
 
 
 @cluster_commands.command()
-@_slug
+@options.slug
 def remove(slug: str) -> None:
-    """Delete a cluster with its history, findings, and the tokens and memberships limited to it."""
+    """Delete a cluster with its history, findings, and the tokens and memberships limited to it.
+
+    \b
+    claimwatch cluster remove staging
+    """
     with database():
         from portal import registry
         from portal.snapshots import between_scans
@@ -196,98 +197,4 @@ def remove(slug: str) -> None:
         console.note(f"Removed {slug}.")
 
 
-def _report(scan: "Scan") -> None:
-    from portal.jobs import summary
-
-    for kind, cause in scan.coverage_causes.items():
-        console.note(f"warning: {kind} {scan.coverage[kind]}: {cause}")
-    if scan.source == scan.Source.LIVE:
-        for source in scan.cluster.metric_sources.exclude(error=""):
-            console.note(f"warning: cannot read metrics from {source.url}: {source.error}")
-    click.echo(f"{scan.cluster}: {summary(scan)}")
-
-
-@click.command()
-@_slug
-def snapshot(slug: str) -> None:
-    """Scan a registered cluster now, and store the result.
-
-    \b
-    claimwatch snapshot prod
-    """
-    with database():
-        from portal.registry import find_cluster
-        from portal.snapshots import between_scans, take_snapshot
-
-        cluster = find_cluster(slug)
-        if not cluster.is_live:
-            raise InputError(
-                f"{slug} has only imports; give it a context with `claimwatch cluster set {slug} --context`"
-            )
-        with (
-            between_scans(cluster) as lease,
-            console.progress() as progress,
-        ):
-            scan = take_snapshot(cluster, lease, progress)
-        _report(scan)
-
-
-@click.command("import")
-@_slug
-@click.argument("paths", nargs=-1, required=True, metavar="PATH...")
-@options.complete
-@options.default_namespace
-@click.option("--at", type=options.Time(), help="When the files were true.  [default: now, or a dump's own time]")
-@click.option("--audit-log", is_flag=True, help="The paths are API server audit logs, or folders of them.")
-def import_files(
-    slug: str, paths: tuple[str, ...], complete: bool, namespace: str, at: datetime | None, audit_log: bool
-) -> None:
-    """Store a dump or manifests as a snapshot, or add audit logs to the timeline. A new SLUG creates the cluster.
-
-    Without --complete, manifests can open findings but resolve none.
-
-    \b
-    claimwatch import edge edge.json.gz
-    claimwatch import prod --audit-log audit.log audit-*.log.gz
-    """
-    if audit_log:
-        if complete or at:
-            raise click.UsageError("--complete and --at are for snapshots, not for --audit-log")
-        _import_logs(slug, paths)
-        return
-    with console.progress() as progress:
-        state = read_files(paths, namespace=namespace, complete=complete, progress=progress)
-    warn_of_missing_roles(state, Rbac(state))
-    with database():
-        from portal.snapshots import import_state
-
-        _report(import_state(slug, state, at))
-
-
-def _import_logs(slug: str, paths: tuple[str, ...]) -> None:
-    with database(), console.progress() as progress:
-        from portal.audit_logs import import_logs
-
-        read, new_events = import_logs(slug, paths, progress)
-    click.echo(
-        f"{slug}: {count(read.events, 'audit event')} "
-        f"from {read.since:%Y-%m-%d %H:%M} to {read.until:%Y-%m-%d %H:%M} UTC, "
-        f"{read.used:,} about claims or namespaces; {count(new_events, 'new timeline event')}; "
-        f"{count(read.broken, 'broken line')}"
-    )
-    if read.broken:
-        console.note(f"warning: passed over {count(read.broken, 'broken line')}, first at {', '.join(read.broken_at)}")
-        console.note(
-            f"A line is broken if it is no audit event in JSON, or past the limit of {MAX_ENTRY // 2**20} MiB."
-        )
-    if read.bodiless:
-        console.note(
-            f"warning: {count(read.bodiless, 'write')} came without the object, as at the Metadata level. "
-            "They name the actor of a change that was watched or scanned, "
-            "but cannot show admin access, devices or labels."
-        )
-    if read.nameless:
-        console.note(f"warning: {count(read.nameless, 'write')} had no name either (generateName), so match nothing.")
-
-
-COMMANDS = [cluster_commands, snapshot, import_files]
+COMMANDS = [cluster_commands]

@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from claims.addresses import checked_url
-from portal.cli.options import F
+from portal.cli.options import PATH, F
 
 _MATCHER = r'\s*[a-zA-Z_]\w*\s*(=~?|!=|!~)\s*"([^"\\\n]|\\.)*"\s*'
 
@@ -60,14 +60,14 @@ _OPTIONS = (
         callback=_metrics_urls,
         help="A controller manager's or scheduler's /metrics. Repeat it for each replica.",
     ),
-    click.option("--metrics-ca", metavar="FILE", callback=_ca_file, help="The CA of the metric sources."),
+    click.option("--metrics-ca", metavar="FILE", type=PATH, callback=_ca_file, help="The CA of the metric sources."),
     click.option(
         "--prometheus-url",
         metavar="URL",
         callback=_prometheus_url,
         help="A Prometheus that scrapes the controller manager.",
     ),
-    click.option("--prometheus-token-file", metavar="FILE", callback=_file, help="Holds its bearer token."),
+    click.option("--prometheus-token-file", metavar="FILE", type=PATH, callback=_file, help="Holds its bearer token."),
     click.option(
         "--prometheus-selector",
         metavar="LABELS",

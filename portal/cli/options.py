@@ -6,6 +6,8 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import click
+from click.shell_completion import CompletionItem
+from click.types import StringParamType
 
 from audit.access import DRIVER_NAME
 from claims import refs
@@ -23,6 +25,13 @@ class Pattern(click.ParamType[str]):
         if not re.fullmatch(self._pattern, value):
             self.fail(f"{value!r}: use {self._rule}", param, ctx)
         return value
+
+
+class _Path(StringParamType):
+    """Readers check a path themselves, and say more than click would. This only tells the shell what to offer."""
+
+    def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
+        return [CompletionItem(incomplete, type="file")]
 
 
 class Time(click.ParamType[datetime]):
@@ -59,11 +68,15 @@ def _by_account(ctx: click.Context, param: click.Parameter, values: tuple[str, .
     return named
 
 
+PATH = _Path()
 ACCOUNT = Pattern("account", _ACCOUNT, "NAMESPACE/ACCOUNT")
 NAMESPACE = Pattern("namespace", NAMESPACE_NAME.pattern, "at most 63 lower-case letters, digits and '-'")
 SLUG = Pattern("slug", refs.SLUG.pattern, "at most 63 letters, digits, '-' and '_'")
 
-kubeconfig = click.option("--kubeconfig", metavar="FILE", help="The kubeconfig to use, in place of kubectl's.")
+slug = click.argument("slug", type=SLUG)
+kubeconfig = click.option(
+    "--kubeconfig", metavar="FILE", type=PATH, help="The kubeconfig to use, in place of kubectl's."
+)
 context = click.option("--context", metavar="NAME", help="The context to use, in place of the current one.")
 interval = click.option(
     "--interval",
@@ -80,7 +93,7 @@ drivers = click.option(
     callback=_by_account,
     help="Say which driver an account is.",
 )
-output = click.option("-o", "--output", metavar="FILE", help="Write to this file.")
+output = click.option("-o", "--output", metavar="FILE", type=PATH, help="Write to this file.")
 complete = click.option(
     "--complete", is_flag=True, help="The files are the whole cluster: a kind that they lack is empty."
 )
@@ -96,7 +109,11 @@ def output_format(*choices: str) -> Callable[[F], F]:
 def source(command: F) -> F:
     now = click.option("--now", type=Time(), help="Judge as of this time.  [default: when the source was read]")
     overlay = click.option(
-        "--overlay", metavar="PATH", multiple=True, help="What if these manifests were applied to the source?"
+        "--overlay",
+        metavar="PATH",
+        type=PATH,
+        multiple=True,
+        help="What if these manifests were applied to the source?",
     )
     for option in (
         now,
@@ -105,7 +122,7 @@ def source(command: F) -> F:
         default_namespace,
         context,
         kubeconfig,
-        click.argument("paths", nargs=-1, metavar="[SOURCE]..."),
+        click.argument("paths", nargs=-1, metavar="[SOURCE]...", type=PATH),
     ):
         command = option(command)
     return command

@@ -52,7 +52,11 @@ def create(
 
 @token.command("list")
 def list_tokens() -> None:
-    """Show each token's name, owner, limits and expiry."""
+    """Show each token's name, owner, limits and expiry.
+
+    \b
+    claimwatch token list
+    """
     with database():
         from portal.models import Token
 
@@ -74,7 +78,11 @@ def list_tokens() -> None:
 @token.command()
 @_token_name
 def revoke(name: str) -> None:
-    """End a token at once."""
+    """End a token at once.
+
+    \b
+    claimwatch token revoke siem
+    """
     with database():
         from portal.inputs.people import revoke_token
         from portal.models import Token

@@ -46,12 +46,19 @@ def _write(bundles: Iterable[Bundle], output_format: str, output: str | None) ->
     "--policy",
     "proposed",
     metavar="FILE",
+    type=options.PATH,
     multiple=True,
     required=True,
     help="Policies, with any bindings and parameters.",
 )
 @options.source
-@click.option("--old", metavar="PATH", multiple=True, help="Judge each object as an update of its namesake here.")
+@click.option(
+    "--old",
+    metavar="PATH",
+    type=options.PATH,
+    multiple=True,
+    help="Judge each object as an update of its namesake here.",
+)
 @options.output_format("table", "json")
 @options.output
 def try_policy(

@@ -18,8 +18,8 @@ from portal.cli.sources import exit_if_incomplete, live
 
 @click.command()
 @click.argument("portal", metavar="URL")
-@click.argument("slug", type=options.SLUG)
-@click.argument("file", required=False)
+@options.slug
+@click.argument("file", type=options.PATH, required=False)
 @options.kubeconfig
 @options.context
 @click.option("--wait", type=click.IntRange(0), default=120, show_default=True, help="Seconds to wait for the import.")

@@ -7,8 +7,8 @@ from claims.refs import Ref
 from claims.sightings import Event
 from portal import finding_queries
 from portal import timeline_queries as timeline
-from portal.filters import ClaimFilter
 from portal.finding_queries import WORST_FIRST
+from portal.timeline_filters import ClaimFilter
 from portal.views.timeline_parts import event_rows, exposure_table
 from portal.views.visit import Visit, cluster_page
 

@@ -13,8 +13,8 @@ from claims.cpusets import MOST_CPUS, CpuSet
 from claims.models import CpuPool
 from claims.objects import CPU_POOLS
 from portal import cpu_queries, finding_queries, queries
+from portal.cpu_filters import NO_PROFILE, CpuPoolFilter, SharedCpuPodFilter
 from portal.cpu_strips import count_bar, pool_strip
-from portal.filters import NO_PROFILE, CpuPoolFilter, SharedCpuPodFilter
 from portal.views.visit import Visit, cluster_page
 
 _GROUPS_ON_A_PAGE = 8

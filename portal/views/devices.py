@@ -10,7 +10,7 @@ from claims.models import Device
 from claims.objects import DeviceId
 from portal import charts
 from portal import timeline_queries as queries
-from portal.filters import DeviceFilter
+from portal.timeline_filters import DeviceFilter
 from portal.views.period import period_of, with_inline_styles
 from portal.views.timeline_parts import exposure_table, holding_mark
 from portal.views.visit import Visit, cluster_page

@@ -40,11 +40,19 @@ def exposure_table(visit: Visit, rows: QuerySet[Exposure]) -> dict[str, Any]:
     sort, fields = visit.ordering({"start": ("-start",), "device": ("driver", "pool", "device")})
     page = visit.page(rows.order_by(*fields), "exposures", size=15)
     until = queries.known_until(visit.cluster)
+    keys = [key for row in page for key in (row.claim_key, row.tenant_key)]
+    claims = queries.claims(visit.user, visit.cluster).filter(key__in=keys)
+    whose = {claim.key: queries.claim_json(visit.user, claim) for claim in claims}
+
+    def shown(row: Exposure) -> dict[str, Any]:
+        behind = {"admin": whose.get(row.claim_key), "tenant": whose.get(row.tenant_key)}
+        return queries.exposure_json(visit.user, row, until) | behind
+
     return {
         "sort": sort,
         "known_until": until,
         "exposure_page": page,
-        "exposures": [(row, queries.exposure_json(visit.user, row, until)) for row in page],
+        "exposures": [(row, shown(row)) for row in page],
     }
 
 

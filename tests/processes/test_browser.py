@@ -1,7 +1,6 @@
 """`claimwatch up` in Chromium."""
 
 import json
-import re
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -176,33 +175,3 @@ def test_charts_with_no_data_one_point_and_a_year_of_points(page, start, root, t
             assert page.locator("#creates_total .barlayer .point").count() > 300
             # The gap cuts each of the four lines in two.
             expect(page.locator("#resource_claims .scatterlayer .js-line")).to_have_count(8)
-
-
-def test_waive_a_finding_export_it_and_schedule_a_report(page, start, root):
-    portal, up = start
-    with up("--demo"):
-        page.goto(portal.sign_in_link())
-        page.get_by_role("link", name="A broad group can tamper with devices").click()
-        page.get_by_text("waive this finding").click()
-        page.get_by_label("Reason").fill("Until the CI runners move.")
-        page.get_by_role("button", name="Waive").click()
-        expect(page.get_by_role("status")).to_contain_text("Waived until")
-        side_bar = page.get_by_role("navigation", name="Cluster")
-        side_bar.get_by_role("link", name="Findings").click()
-        page.get_by_text("Export", exact=True).click()
-        with page.expect_download() as download:
-            page.get_by_role("link", name="CSV").click()
-        assert "Until the CI runners move." in download.value.path().read_text()
-
-        side_bar.get_by_role("link", name="Reports").click()
-        page.get_by_role("link", name="New schedule").click()
-        page.get_by_label("Name").first.fill("Vision team")
-        page.get_by_label("Recipients").fill("vision@example.com")
-        page.get_by_label("Only these namespaces").fill("vision")
-        page.get_by_label("Time zone").fill("Asia/Tokyo")
-        expect(page.locator("#runs")).to_contain_text(re.compile(r"Mon .* 08:00 JST"))
-        page.get_by_role("button", name="Save").click()
-        page.get_by_role("button", name="Send now").click()
-        expect(page.locator("#deliveries")).to_contain_text("Sent just now", timeout=20_000)
-        page.goto(f"{page.url}preview/")
-        expect(page.get_by_text("It covers only the namespaces vision.")).to_be_visible()

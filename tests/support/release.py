@@ -13,6 +13,7 @@ from tests.support.audit_events import claim_life
 from tests.support.commands import Installation
 from tests.support.control_plane import control_plane
 from tests.support.processes import free_port
+from tests.support.public import public_names
 
 CLUSTER = [
     m.namespace("dra"),
@@ -60,6 +61,10 @@ def save(folder):
             assert [response.status for response in made] == [201, 201]
             (folder / "waivers.yaml").write_bytes(api("waivers/export/?cluster=prod").data)
             (folder / "answers.json.gz").write_bytes(gzip.compress(json.dumps(answers(api)).encode(), mtime=0))
+            openapi = api("../schema/?format=json").json()
+        (folder / "public.txt.gz").write_bytes(
+            gzip.compress("\n".join(public_names(CLUSTER, openapi, Path(name))).encode(), mtime=0)
+        )
         with closing(sqlite3.connect(Path(name, "data", "claimwatch.sqlite3"))) as database:
             (folder / "database.sql.gz").write_bytes(gzip.compress("\n".join(database.iterdump()).encode(), mtime=0))
 

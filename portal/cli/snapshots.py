@@ -1,0 +1,115 @@
+"""The commands that put snapshots and audit logs into the database."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING
+
+import click
+
+from audit.rbac import Rbac
+from audit.wording import count
+from claims.errors import InputError
+from claims.sources.files import read_files
+from claims.sources.log_entries import MAX_ENTRY
+from portal.cli import console, options
+from portal.cli.database import database
+from portal.cli.sources import warn_of_missing_roles
+
+if TYPE_CHECKING:
+    from claims.models import Scan
+
+
+def _report(scan: "Scan") -> None:
+    from portal.jobs import summary
+
+    for kind, cause in scan.coverage_causes.items():
+        console.note(f"warning: {kind} {scan.coverage[kind]}: {cause}")
+    if scan.source == scan.Source.LIVE:
+        for source in scan.cluster.metric_sources.exclude(error=""):
+            console.note(f"warning: cannot read metrics from {source.url}: {source.error}")
+    click.echo(f"{scan.cluster}: {summary(scan)}")
+
+
+@click.command()
+@options.slug
+def snapshot(slug: str) -> None:
+    """Scan a registered cluster now, and store the result.
+
+    \b
+    claimwatch snapshot prod
+    """
+    with database():
+        from portal.registry import find_cluster
+        from portal.snapshots import between_scans, take_snapshot
+
+        cluster = find_cluster(slug)
+        if not cluster.is_live:
+            raise InputError(
+                f"{slug} has only imports; give it a context with `claimwatch cluster set {slug} --context`"
+            )
+        with (
+            between_scans(cluster) as lease,
+            console.progress() as progress,
+        ):
+            scan = take_snapshot(cluster, lease, progress)
+        _report(scan)
+
+
+@click.command("import")
+@options.slug
+@click.argument("paths", nargs=-1, required=True, metavar="PATH...", type=options.PATH)
+@options.complete
+@options.default_namespace
+@click.option("--at", type=options.Time(), help="When the files were true.  [default: now, or a dump's own time]")
+@click.option("--audit-log", is_flag=True, help="The paths are API server audit logs, or folders of them.")
+def import_files(
+    slug: str, paths: tuple[str, ...], complete: bool, namespace: str, at: datetime | None, audit_log: bool
+) -> None:
+    """Store a dump or manifests as a snapshot, or add audit logs to the timeline. A new SLUG creates the cluster.
+
+    Without --complete, manifests can open findings but resolve none.
+
+    \b
+    claimwatch import edge edge.json.gz
+    claimwatch import prod --audit-log audit.log audit-*.log.gz
+    """
+    if audit_log:
+        if complete or at:
+            raise click.UsageError("--complete and --at are for snapshots, not for --audit-log")
+        _import_logs(slug, paths)
+        return
+    with console.progress() as progress:
+        state = read_files(paths, namespace=namespace, complete=complete, progress=progress)
+    warn_of_missing_roles(state, Rbac(state))
+    with database():
+        from portal.snapshots import import_state
+
+        _report(import_state(slug, state, at))
+
+
+def _import_logs(slug: str, paths: tuple[str, ...]) -> None:
+    with database(), console.progress() as progress:
+        from portal.audit_logs import import_logs
+
+        read, new_events = import_logs(slug, paths, progress)
+    click.echo(
+        f"{slug}: {count(read.events, 'audit event')} "
+        f"from {read.since:%Y-%m-%d %H:%M} to {read.until:%Y-%m-%d %H:%M} UTC, "
+        f"{read.used:,} about claims or namespaces; {count(new_events, 'new timeline event')}; "
+        f"{count(read.broken, 'broken line')}"
+    )
+    if read.broken:
+        console.note(f"warning: passed over {count(read.broken, 'broken line')}, first at {', '.join(read.broken_at)}")
+        console.note(
+            f"A line is broken if it is no audit event in JSON, or past the limit of {MAX_ENTRY // 2**20} MiB."
+        )
+    if read.bodiless:
+        console.note(
+            f"warning: {count(read.bodiless, 'write')} came without the object, as at the Metadata level. "
+            "They name the actor of a change that was watched or scanned, "
+            "but cannot show admin access, devices or labels."
+        )
+    if read.nameless:
+        console.note(f"warning: {count(read.nameless, 'write')} had no name either (generateName), so match nothing.")
+
+
+COMMANDS = [snapshot, import_files]

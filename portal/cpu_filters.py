@@ -1,0 +1,38 @@
+"""Filters on CPU pools and the pods on the shared one, the same in a page's URL and in a route's."""
+
+import django_filters as filters
+from django.db.models import Q, QuerySet
+
+from claims.models import CpuPool, SharedCpuPod
+from portal.filters import AsOfFilter, TruthFilter
+from portal.queries import containing
+
+NO_PROFILE = "-"  # no object can have this name
+
+
+class CpuPoolFilter(AsOfFilter):
+    node = filters.CharFilter()
+    profile = filters.CharFilter(method="by_profile", help_text=f"A profile's name, or `{NO_PROFILE}` for none.")
+    q = filters.CharFilter("node", lookup_expr="icontains", max_length=500, help_text="Text in the node's name.")
+
+    class Meta:
+        model = CpuPool
+        fields: list[str] = []
+
+    def by_profile(self, rows: QuerySet[CpuPool], name: str, profile: str) -> QuerySet[CpuPool]:
+        return rows.filter(profile="" if profile == NO_PROFILE else profile)
+
+
+class SharedCpuPodFilter(AsOfFilter):
+    node = filters.CharFilter()
+    namespace = filters.CharFilter()
+    effective = TruthFilter()
+    forged = TruthFilter()
+    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the node, namespace or name.")
+
+    class Meta:
+        model = SharedCpuPod
+        fields: list[str] = []
+
+    def search(self, rows: QuerySet[SharedCpuPod], name: str, text: str) -> QuerySet[SharedCpuPod]:
+        return rows.filter(containing(text, "namespace", "name") | Q(node__icontains=text))

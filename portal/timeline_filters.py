@@ -1,0 +1,74 @@
+"""Filters on events, claims, devices and exposures, the same in a page's URL and in a route's."""
+
+from datetime import datetime
+
+import django_filters as filters
+from django.db.models import Q, QuerySet
+
+from claims.models import ClaimEvent, Device, Exposure, Tracked
+from claims.sightings import Event
+from portal.filters import TimeFilter, TruthFilter, choices
+from portal.queries import containing
+from portal.timeline_queries import since_then
+
+
+class EventFilter(filters.FilterSet):  # type: ignore[misc]
+    admin_access = TruthFilter(help_text="Of claims. Label changes and gaps have neither value.")
+    namespace = filters.CharFilter()
+    event = filters.MultipleChoiceFilter(choices=choices(Event), distinct=False, help_text="May be repeated.")
+    uid = filters.CharFilter()
+    since = TimeFilter(method="from_then")
+    until = TimeFilter("time", lookup_expr="lte")
+
+    class Meta:
+        model = ClaimEvent
+        fields: list[str] = []
+
+    def from_then(self, rows: QuerySet[ClaimEvent], name: str, time: datetime) -> QuerySet[ClaimEvent]:
+        return rows.filter(since_then(time))
+
+
+class ClaimFilter(filters.FilterSet):  # type: ignore[misc]
+    admin_access = TruthFilter()
+    namespace = filters.CharFilter()
+    state = filters.ChoiceFilter(choices=Tracked.State.choices)
+    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the namespace or name.")
+
+    class Meta:
+        model = Tracked
+        fields: list[str] = []
+
+    def search(self, rows: QuerySet[Tracked], name: str, text: str) -> QuerySet[Tracked]:
+        return rows.filter(containing(text, "namespace", "name"))
+
+
+class DeviceFilter(filters.FilterSet):  # type: ignore[misc]
+    driver = filters.CharFilter()
+    pool = filters.CharFilter()
+    node = filters.CharFilter()
+    status = filters.ChoiceFilter(choices=Device.Status.choices)
+    q = filters.CharFilter(method="search", max_length=500, help_text="Text in the node, pool or name.")
+
+    class Meta:
+        model = Device
+        fields: list[str] = []
+
+    def search(self, rows: QuerySet[Device], name: str, text: str) -> QuerySet[Device]:
+        return rows.filter(containing(text, "pool", "name") | Q(node__icontains=text))
+
+
+class ExposureFilter(filters.FilterSet):  # type: ignore[misc]
+    """Nothing filters on the admin claim's namespace: a team could guess other tenants' names by it."""
+
+    driver = filters.CharFilter()
+    pool = filters.CharFilter()
+    device = filters.CharFilter()
+    since = TimeFilter(method="from_then")
+    until = TimeFilter("start", lookup_expr="lte")
+
+    class Meta:
+        model = Exposure
+        fields: list[str] = []
+
+    def from_then(self, rows: QuerySet[Exposure], name: str, time: datetime) -> QuerySet[Exposure]:
+        return rows.filter(Q(end=None) | Q(end__gte=time))

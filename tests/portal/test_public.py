@@ -1,0 +1,18 @@
+import gzip
+from pathlib import Path
+
+import pytest
+
+from tests.portal.clients import with_token
+from tests.support.public import public_names
+from tests.support.release import CLUSTER
+
+pytestmark = pytest.mark.django_db
+
+
+def test_every_command_flag_field_and_route_of_a_release_is_still_there(tmp_path):
+    now = set(public_names(CLUSTER, with_token().get("/api/schema/?format=json").json(), tmp_path))
+    pinned = sorted((Path(__file__).parents[1] / "releases").glob("*/public.txt.gz"))
+    assert pinned
+    for path in pinned:
+        assert [name for name in gzip.decompress(path.read_bytes()).decode().splitlines() if name not in now] == []
