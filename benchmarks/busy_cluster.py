@@ -71,3 +71,20 @@ def fill(plane: Any, nodes: int) -> None:
     plane.create(*namespaces(nodes))
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(plane.create, objects))
+    start_drivers(plane, nodes)
+
+
+def start_drivers(plane: Any, nodes: int) -> None:
+    """What a DaemonSet and the scheduler would have done. Without it, the cluster is healthy for only ten minutes."""
+
+    def allocate(number: int) -> None:
+        root, name = f"namespaces/team-{number % (nodes // NODES_PER_TEAM)}", f"app-{number}"
+        pod = plane.call("GET", f"/api/v1/{root}/pods/{name}-5d8f7c-0")["metadata"]
+        status = m.allocated(m.claim(name, ""), f"gpu-{number % 2}", pool=f"node-{number // 2}")["status"]
+        status["reservedFor"] = [{"resource": "pods", "name": pod["name"], "uid": pod["uid"]}]
+        plane.call("PATCH", f"/apis/{m.DRA}/v1/{root}/resourceclaims/{name}/status", {"status": status})
+
+    plugins = (m.owned(m.pod(f"plugin-{n}", nodeName=f"node-{n}"), m.workload("DaemonSet")) for n in range(nodes))
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(plane.create, plugins))
+        list(pool.map(allocate, range(nodes * PODS_PER_NODE // PODS_PER_WORKLOAD)))

@@ -13,25 +13,33 @@ from tests.support.commands import CLAIMWATCH, Installation
 from tests.support.control_plane import collection_path
 from tests.support.services import postgres
 
-REPLACED = {"Pod": "/api/v1/pods", "ResourceClaim": "/apis/resource.k8s.io/v1/resourceclaims"}
 
+def change_a_hundredth(plane, counts):
+    """Pods are made anew, claims get new device status, and nodes a new label."""
+    mark = secrets.token_hex(4)
 
-def replace_a_hundredth(plane, counts):
-    """Pods and claims are deleted and made anew, as they are in a working cluster."""
-
-    def replace(item):
-        plane.call("DELETE", f"{collection_path(item)}/{item['metadata']['name']}?gracePeriodSeconds=0")
-        fresh = {name: value for name, value in item["metadata"].items() if name not in ("uid", "resourceVersion")}
-        plane.call("POST", collection_path(item), item | {"metadata": fresh})
-
-    for kind, path in REPLACED.items():
+    def some(kind, path):
         listed = plane.call("GET", f"{path}?limit={max(counts[kind] // 100, 1)}")
-        with ThreadPoolExecutor(4) as pool:
-            list(
-                pool.map(
-                    replace, (item | {"kind": kind, "apiVersion": listed["apiVersion"]} for item in listed["items"])
-                )
-            )
+        return [item | {"kind": kind, "apiVersion": listed["apiVersion"]} for item in listed["items"]]
+
+    def change(item):
+        path = f"{collection_path(item)}/{item['metadata']['name']}"
+        if item["kind"] == "Node":
+            plane.call("PATCH", path, {"metadata": {"labels": {"round": mark}}})
+        elif item["kind"] == "ResourceClaim":
+            device = {
+                name: item["status"]["allocation"]["devices"]["results"][0][name]
+                for name in ("driver", "pool", "device")
+            }
+            plane.call("PATCH", f"{path}/status", {"status": {"devices": [device | {"data": {"round": mark}}]}})
+        elif "resourceClaims" not in item["spec"]:
+            plane.call("DELETE", f"{path}?gracePeriodSeconds=0")
+            fresh = {name: value for name, value in item["metadata"].items() if name not in ("uid", "resourceVersion")}
+            plane.call("POST", collection_path(item), item | {"metadata": fresh})
+
+    paths = {"Pod": "/api/v1/pods", "Node": "/api/v1/nodes", "ResourceClaim": "/apis/resource.k8s.io/v1/resourceclaims"}
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(change, (item for kind, path in paths.items() for item in some(kind, path))))
 
 
 def measure(plane, rounds):
@@ -59,7 +67,7 @@ def measure(plane, rounds):
             first, rows = size() - empty, last_scan("versions_written")
             runs["snapshot, unchanged"].append(cost_of(snapshot, portal.env))
             unchanged = last_scan("versions_written")
-            replace_a_hundredth(plane, last_scan("object_counts"))
+            change_a_hundredth(plane, last_scan("object_counts"))
             runs["snapshot, 1% changed"].append(cost_of(snapshot, portal.env))
             changed = last_scan("versions_written")
     print_costs(costs := {name: Cost(*map(min, zip(*some, strict=True))) for name, some in runs.items()})

@@ -8,6 +8,7 @@ import msgspec
 from django.db.models import Q, QuerySet
 
 from claims import kinds
+from claims.bulk import insert
 from claims.decode import READERS
 from claims.errors import InputError
 from claims.models import Cluster, ObjectVersion, Scan, Versioned
@@ -75,10 +76,8 @@ def write_versions(
     if unseen:
         ended += [pk for key, pk in open_rows.filter(closable).values_list("key", "pk") if key in unseen]
     update_rows(open_rows, ended, valid_to=at)
-    for batch in batches(changed):
-        model._default_manager.bulk_create(
-            model(cluster=cluster, key=key, digest=new, valid_from=at, **columns) for key, new, columns in batch
-        )
+    common = {"cluster_id": cluster.pk, "valid_from": at}
+    insert(model, [columns | common | {"key": key, "digest": new} for key, new, columns in changed])
     return len(changed)
 
 

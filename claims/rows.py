@@ -1,13 +1,11 @@
 """Keeps a table that is worked out from sightings equal to what they now give."""
 
 from collections.abc import Iterable
-from functools import cache
 from typing import Any
 
-import msgspec
 from django.db import connection, models
 
-from claims.fields import storable
+from claims.bulk import adapted
 from claims.history import Columns, batches
 from claims.models import Derived
 from claims.refs import digest
@@ -29,7 +27,6 @@ def sync_rows(model: type[Derived], cluster_id: int, existing: models.QuerySet[A
 
 
 def upsert(model: type[Derived], cluster_id: int, rows: list[Columns]) -> None:
-    """By hand, because `bulk_create` spends several times the database's time on making model instances."""
     if not rows:
         return
     names = list(rows[0])
@@ -39,16 +36,6 @@ def upsert(model: type[Derived], cluster_id: int, rows: list[Columns]) -> None:
         f"VALUES ({int(cluster_id)}{', %s' * len(names)}) ON CONFLICT (cluster_id, story, {quote('key')}) "
         f"DO UPDATE SET {', '.join(f'{quote(name)} = excluded.{quote(name)}' for name in names)}"
     )
-    columns = [_adapted(model._meta.get_field(name), [row[name] for row in rows]) for name in names]
+    columns = [adapted(model._meta.get_field(name), [row[name] for row in rows]) for name in names]
     with connection.cursor() as cursor:
         cursor.executemany(statement, list(zip(*columns, strict=True)))
-
-
-def _adapted(field: object, values: list[Any]) -> Iterable[Any]:
-    if isinstance(field, models.JSONField):
-        return (None if value is None else msgspec.json.encode(value and storable(value)).decode() for value in values)
-    if isinstance(field, models.DateTimeField):
-        return map(cache(connection.ops.adapt_datetimefield_value), values)
-    if isinstance(field, models.TextField) and "\0" in "".join(values):
-        return map(storable, values)
-    return map(str, values) if isinstance(field, models.CharField) else values

@@ -1,11 +1,13 @@
 """/healthz and /readyz, answered before the Host check: a kubelet's probe names the pod's address."""
 
+import pkgutil
 from collections.abc import Callable
 from pathlib import Path
 
+from django.apps import apps
 from django.conf import settings
 from django.db import DatabaseError, connection
-from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 from django.http import HttpRequest, HttpResponse, JsonResponse
 
 Handler = Callable[[HttpRequest], HttpResponse]
@@ -18,8 +20,10 @@ def heartbeat(**signal: object) -> None:
 
 
 def migrations_pending() -> bool:
-    executor = MigrationExecutor(connection)
-    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+    """By their files' names: to load them all would take each command a fifth of a second."""
+    folders = {app.label: str(Path(app.path, "migrations")) for app in apps.get_app_configs()}
+    written = {(label, module.name) for label, folder in folders.items() for module in pkgutil.iter_modules([folder])}
+    return not written <= MigrationRecorder(connection).applied_migrations().keys()
 
 
 def _readiness() -> str:

@@ -26,11 +26,10 @@ from audit.formats.terminal import (
 from audit.review import Review
 from audit.rules import RULES
 from audit.rules.escalation import escalation_path
-from audit.rules.policies import violation
 from audit.wording import count, listing
 
 _MOST_ROUTES = 4
-_MOST_VIOLATIONS = 25
+_MOST_OF_A_RULE = 25
 _EXPECTED = [extra.lacking for extra in Extra]
 
 
@@ -41,8 +40,8 @@ def scan_table(review: Review) -> Iterator[RenderableType]:
         yield text(severity_label(severity), "  ", (rule.title, "bold"), "  ", (rule.id, "dim"))
         yield indented(text((rule.risk, "dim")), 2)
         yield text()
-        # One new policy can object to every workload of a cluster.
-        for finding in islice(group, _MOST_VIOLATIONS if rule is violation else None):
+        # One new policy, or one driver that is down, can raise thousands.
+        for finding in islice(group, _MOST_OF_A_RULE):
             yield from _finding(finding, review)
         if rest := len(list(group)):
             yield indented(text(f"and {rest:,} more; --format json lists them all"), 2)

@@ -1,8 +1,8 @@
 """Rules on what drivers publish."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator
+from functools import cache, partial
 
 from audit.facts import Confirm, Facts
 from audit.findings import Severity, Undecided, Violation, rule
@@ -11,7 +11,7 @@ from audit.rules.allocation import INTEGRITY
 from audit.rules.second_look import Suspicion, confirmed
 from audit.wording import listing
 from claims import kinds
-from claims.objects import Claim, DeviceClass, DeviceId, Pod, Slice, Workload
+from claims.objects import Claim, DeviceClass, DeviceId, Pod, Record, Slice, Workload
 from claims.refs import Ref
 
 
@@ -76,6 +76,12 @@ def _daemon_sets_by_driver(facts: Facts) -> dict[str, set[Ref]]:
     return known
 
 
+def _placed(pods: Iterable[Record]) -> set[tuple[Ref, str]]:
+    """Each DaemonSet, with each node on which it has a pod."""
+    running = (pod for pod in pods if isinstance(pod, Pod) and not pod.finished)
+    return {(pod.owner, pod.node) for pod in running if pod.owner and pod.owner.kind == kinds.DAEMON_SETS.name}
+
+
 @rule(
     id="slice-orphaned",
     severity=Severity.MEDIUM,
@@ -91,14 +97,19 @@ def slice_orphaned(facts: Facts) -> Iterator[Violation | Undecided]:
     state = facts.state
     pods_seen = state.complete(kinds.PODS) or state.records[kinds.PODS]
     daemon_sets = _daemon_sets_by_driver(facts) if pods_seen else {}
-    running = {(pod.owner, pod.node) for pod in state.all(Pod, kinds.PODS) if pod.owner and not pod.finished}
+    running = _placed(state.all(Pod, kinds.PODS))
 
     def node_still_gone(piece: Slice, confirm: Confirm) -> bool:
         return not confirm.reread(Ref("", "Node", "", piece.node)) and bool(confirm.reread(piece.ref))
 
+    @cache
+    def running_now(namespace: str) -> set[tuple[Ref, str]]:
+        """Once for all nodes: to list one node's pods, a server reads those of the whole cluster."""
+        assert facts.confirm
+        return _placed(facts.confirm.relist(kinds.PODS, f"metadata.namespace={namespace}"))
+
     def plugin_still_gone(piece: Slice, confirm: Confirm) -> bool:
-        pods = confirm.relist(kinds.PODS, f"spec.nodeName={piece.node}")
-        return not any(isinstance(p, Pod) and p.owner in daemon_sets[piece.driver] and not p.finished for p in pods)
+        return not any((one, piece.node) in running_now(one.namespace) for one in daemon_sets[piece.driver])
 
     def suspicions() -> Iterator[Suspicion]:
         for piece in state.all(Slice, kinds.SLICES):

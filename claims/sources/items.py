@@ -1,6 +1,7 @@
 """Finds the Kubernetes objects in a file's text: in documents, lists and Terraform's output."""
 
 import json
+import re
 from collections.abc import Generator, Iterable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -31,6 +32,8 @@ class _Head(msgspec.Struct, rename="camel"):
 
 
 _JSON_HEAD = msgspec.json.Decoder(_Head | list[msgspec.Raw] | str | float | bool | None)
+# Where an item starts so, it need not be read through once more just to learn its kind.
+_AS_KUBECTL_STARTS = re.compile(rb'\{\s*"apiVersion": "([\w./-]+)",\s*"kind": "(\w+)",\s*"metadata": \{')
 
 
 class Item(NamedTuple):
@@ -49,7 +52,7 @@ def items_in(text: str, file: str, *, whole: bool = False) -> Iterator[Item]:
     refusal = None
     if text[:1000].lstrip().startswith(("{", "[")):
         try:
-            values = json_text.values(text)
+            values = json_text.values(text, _JSON_HEAD.decode)
         except json.JSONDecodeError as error:
             refusal = InputError(
                 f"{file}:{error.lineno}: not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
@@ -58,8 +61,8 @@ def items_in(text: str, file: str, *, whole: bool = False) -> Iterator[Item]:
                 raise refusal from None
         else:
             del text
-            for value, line in values:
-                yield from _unpack_json(value, Location(file, line))
+            for head, value, line in values:
+                yield from _unpack_json(head, value, Location(file, line))
             return
     try:
         # Like kubectl, read what only starts like JSON as YAML.
@@ -71,8 +74,9 @@ def items_in(text: str, file: str, *, whole: bool = False) -> Iterator[Item]:
         raise
 
 
-def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: _ItemType | None = None) -> Iterator[Item]:
-    head = _JSON_HEAD.decode(value)
+def _unpack_json(
+    head: object, value: bytes | msgspec.Raw, at: Location, of_list: _ItemType | None = None
+) -> Iterator[Item]:
     if isinstance(head, list):
         head = _Head(kind="List", items=head)
     if not isinstance(head, _Head):
@@ -88,7 +92,10 @@ def _unpack_json(value: bytes | msgspec.Raw, at: Location, of_list: _ItemType | 
         head.api_version, head.kind, msgspec.json.decode(bytes(head.metadata) or b"{}"), at
     )
     for item, line in zip(items, json_text.item_lines(bytes(value), items, at.line), strict=True):
-        yield from _unpack_json(item, Location(at.file, line), item_type)
+        if (start := _AS_KUBECTL_STARTS.match(memoryview(item))) and not start[2].endswith(b"List"):
+            yield Item(start[1].decode(), start[2].decode(), item, Location(at.file, line))
+        else:
+            yield from _unpack_json(_JSON_HEAD.decode(item), item, Location(at.file, line), item_type)
 
 
 def _unpack_terraform(head: _Head, shown: bytes, at: Location) -> Iterator[Item]:

@@ -49,9 +49,11 @@ def read_text(path: str) -> str:
     name = display_name(path)
     try:
         with sys.stdin.buffer if path == "-" else Path(path).open("rb") as stream:
-            if path != "-" and os.fstat(stream.fileno()).st_size > MAX_FILE_BYTES:
+            size = 0 if path == "-" else os.fstat(stream.fileno()).st_size  # a pipe has none
+            if size > MAX_FILE_BYTES:
                 raise _too_large(name, MAX_FILE_BYTES)
-            return text_of(_read_within_limit(stream, name, MAX_FILE_BYTES), name, MAX_FILE_BYTES)
+            data = stream.read(size) if size else _read_within_limit(stream, name, MAX_FILE_BYTES)
+        return text_of(data, name, MAX_FILE_BYTES)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror}") from None
 

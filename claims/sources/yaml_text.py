@@ -91,6 +91,10 @@ def _load(body: str, location: Location, unique_keys: bool, every_scalar: bool) 
     except _Unrendered:
         template = re.search(r"[:-]\s+\{\{", body)
         raise refuse(body.count("\n", 0, template.end() if template else 0) + 1, _RENDER_FIRST) from None
+    except TypeError:  # the parser's, for a key that holds a mapping or a list
+        raise refuse(
+            0, _RENDER_FIRST if "{{" in body else "not valid YAML: a key in this document is not text"
+        ) from None
     except yaml_rs.YAMLDecodeError as error:
         where = re.search(r"at line (\d+)", str(error))
         line = int(where[1]) if where else 0

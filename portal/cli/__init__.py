@@ -1,5 +1,6 @@
 """The `claimwatch` command. Django is imported only inside the commands that use the database."""
 
+import gc
 import io
 import sys
 from typing import Any
@@ -57,5 +58,7 @@ def main() -> None:
 
     For completion, in bash: eval "$(_CLAIMWATCH_COMPLETE=bash_source claimwatch)". Likewise zsh_source or fish_source.
     """
+    # A scan makes a million objects and no cycles, which the collector would search again and again.
+    gc.set_threshold(200_000, 20, 100)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -1,6 +1,5 @@
 """Opens a command's SOURCE: files, or the live cluster."""
 
-import gc
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -64,9 +63,6 @@ def opened(
     if not (paths or overlay) and namespace != "default":
         console.note("warning: -n is for objects in files; a live scan always covers the whole cluster")
     with ExitStack() as stack:
-        # Reading makes many objects and no cycles, so the collector would only search them again and again.
-        gc.disable()
-        stack.callback(gc.enable)
         above = _read_overlay(overlay, namespace) if overlay else None  # a slip in it should not cost a scan
         if paths:
             progress = stack.enter_context(console.progress())

@@ -66,6 +66,8 @@ CASES = {
     "deep block YAML": ("- " * 50_000 + "a", "past the limit"),
     "deep YAML after a separator": ("--- " + "- " * 50_000 + "a", "past the limit"),
     "deep flow YAML": ("a: " + "[" * 100_000, "past the limit of 255"),
+    "a key that holds a list": ("a: b\n? {c: [d]}\n: e", "is not text"),
+    "a template that holds a list": ("a: {{ b: [c] }}", "render it first"),
     "deep JSON": ("[" * 100_000 + "]" * 100_000, "past the limit"),
     "a dump from a later release": ('{"kind": "ClaimwatchDump", "format": 99}', "upgrade it"),
     "a damaged dump": ('{"kind": "ClaimwatchDump", "format": 1}', "this dump is damaged"),
