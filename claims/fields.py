@@ -23,3 +23,10 @@ class AnyTextField(models.TextField):
 class AnyJSONField(models.JSONField):
     def get_prep_value(self, value: Any) -> Any:
         return storable(super().get_prep_value(value))
+
+
+class Start(models.Func):
+    """Enough of a name to sort by. A whole one may be too long for an index."""
+
+    template = "SUBSTR(%(expressions)s, 1, 253)"
+    output_field = models.TextField()

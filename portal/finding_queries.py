@@ -14,19 +14,21 @@ from audit.models import Finding, FindingQuerySet, Revision, Waived, Waiver
 from audit.review import terms_json, waiver_summary
 from audit.rules.evidence import namespace_named_by
 from audit.waivers import WaiverStatus
+from claims.fields import Start
 from claims.history import BATCH
 from claims.models import Cluster
 from claims.refs import Ref
 from claims.visibility import Reader
 from portal.queries import visible_via
 
-WORST_FIRST = ("-rank_then", "rule", "namespace", "name")
+WORST_FIRST = ("-rank_then", "rule", "namespace_start", "name_start")
 
 
 def findings(user: Reader, at: datetime | None = None) -> FindingQuerySet:
     """With `rank_then`, the severity's rank at that time, to sort and filter by."""
     last_seen = Greatest("first_seen", Coalesce("unseen_after", "cluster__last_scan__taken_at", "first_seen"))
     rows = Finding.objects.visible_to(user).select_related("cluster").annotate(last_seen=last_seen)
+    rows = rows.alias(namespace_start=Start("namespace"), name_start=Start("name"))
     if at is None:
         return rows.annotate(rank_then=F("severity_rank"))
     then = Revision.objects.filter(finding=OuterRef("pk"), until__gt=at).order_by("until", "pk")

@@ -42,6 +42,14 @@ class Readiness(OfSubject):
 
     objects = OfAccountsQuerySet["Readiness"].as_manager()
 
+    class Meta(OfSubject.Meta):
+        indexes = [
+            *OfSubject.Meta.indexes,
+            models.Index(
+                fields=["cluster", "folded", "outlook", "id"], condition=Q(valid_to=None), name="readiness_tally"
+            ),
+        ]
+
 
 class Fix(OfSubject):
     """Its key is the subject's."""

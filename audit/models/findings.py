@@ -2,14 +2,14 @@ from datetime import datetime
 from typing import Self
 
 from django.db import models
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, F, OuterRef, Q
 from django.utils import timezone
 
 from audit.findings import Rule
 from audit.models.waivers import Waived, Waiver
 from audit.rules import RULES
 from audit.waivers import Case
-from claims.fields import AnyJSONField, AnyTextField
+from claims.fields import AnyJSONField, AnyTextField, Start
 from claims.models import Cluster
 from claims.refs import Ref
 from claims.visibility import ScopedQuerySet
@@ -73,7 +73,20 @@ class Finding(models.Model):
             models.UniqueConstraint("cluster", "fingerprint", condition=Q(resolved_at=None), name="finding_open")
         ]
         indexes = [
-            models.Index(fields=["cluster", "-severity_rank"], condition=Q(resolved_at=None), name="finding_worst"),
+            # The rows are wide, so a page's order and its counts each have an index that spares reading them.
+            models.Index(
+                "cluster",
+                F("severity_rank").desc(),
+                "rule",
+                Start("namespace"),
+                Start("name"),
+                "id",
+                condition=Q(resolved_at=None),
+                name="finding_worst_first",
+            ),
+            models.Index(
+                fields=["cluster", "rule", "severity", "id"], condition=Q(resolved_at=None), name="finding_tally"
+            ),
             models.Index(fields=["cluster", "object_key"], name="finding_by_object"),
             models.Index(fields=["cluster", "first_seen"], name="finding_by_start"),
             models.Index(fields=["cluster", "resolved_at"], name="finding_by_end"),

@@ -55,7 +55,9 @@ class Grant(OfSubject):
         indexes = [
             *OfSubject.Meta.indexes,
             models.Index(fields=["cluster", "subject_key"], condition=Q(valid_to=None), name="grant_by_subject"),
-            models.Index(fields=["cluster", "capability"], condition=Q(valid_to=None), name="grant_by_capability"),
+            models.Index(
+                fields=["cluster", "capability", "subject_key"], condition=Q(valid_to=None), name="grant_holders"
+            ),
             models.Index(fields=["cluster", "valid_from"], name="grant_by_start"),
             models.Index(fields=["cluster", "subject_key", "valid_to"], name="grant_history"),
         ]
@@ -96,3 +98,9 @@ class Holder(OfSubject):
     workloads = AnyJSONField()
 
     objects = HolderQuerySet.as_manager()
+
+    class Meta(OfSubject.Meta):
+        indexes = [
+            *OfSubject.Meta.indexes,
+            models.Index(fields=["cluster", "key", "standing", "id"], condition=Q(valid_to=None), name="holder_tally"),
+        ]

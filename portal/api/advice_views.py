@@ -15,7 +15,7 @@ from audit.readiness import Outlook
 from portal import advice_queries, queries
 from portal.api import pagination
 from portal.api.shapes import OfScan, Reference, Shape, Via, one_of, texts
-from portal.api.views import Route
+from portal.api.views import Route, scan_summary
 from portal.filters import choices
 from portal.inputs.drivers import DriverRecordInput
 
@@ -128,7 +128,9 @@ class Escalations(Route):
         user, cluster = self.user, self.cluster
         rows = self.page_of(self.filter_queryset(advice_queries.escalations(user, cluster)))
         items = [{"subject": row.subject.as_json(), "chains": advice_queries.chains_json(user, row)} for row in rows]
-        return self.answer_page(cluster, items, searched=bool(cluster.last_scan and cluster.last_scan.followed_chains))
+        about = scan_summary(scan := cluster.last_scan) | {"searched": bool(scan and scan.followed_chains)}
+        # The chains are stored in their shape, and to pass so deep a shape through the serializer is slow.
+        return Response(about | self.get_paginated_response(items).data)
 
 
 class DriverRecords(Route):

@@ -11,6 +11,7 @@ from portal.api import (
     metric_views,
     policy_views,
     report_views,
+    schema,
     timeline_views,
     views,
     waiver_views,
@@ -59,6 +60,6 @@ urlpatterns = [
     path("v1/findings/", views.Findings.as_view({"get": "list"})),
     path("v1/findings/<int:id>/", views.Findings.as_view({"get": "retrieve"})),
     path("v1/rules/", views.Rules.as_view({"get": "list"})),
-    path("schema/", SpectacularAPIView.as_view(), name="schema"),
+    path("schema/", SpectacularAPIView.as_view(generator_class=schema.GeneratedOnce), name="schema"),
     path("docs/", SpectacularSwaggerSplitView.as_view(template_name="portal/api_docs.html"), name="api-docs"),
 ]

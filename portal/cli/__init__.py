@@ -1,5 +1,6 @@
 """The `claimwatch` command. Django is imported only inside the commands that use the database."""
 
+import atexit
 import gc
 import io
 import sys
@@ -60,5 +61,6 @@ def main() -> None:
     """
     # A scan makes a million objects and no cycles, which the collector would search again and again.
     gc.set_threshold(200_000, 20, 100)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")

@@ -1,3 +1,4 @@
+from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 from urllib.parse import urlencode
@@ -9,10 +10,11 @@ from django.utils import timezone
 
 from audit.fixes.planner import FIXABLE
 from audit.formats.exports import FORMATS
-from audit.models import Finding, Waived
+from audit.models import Finding, FindingQuerySet, Waived
 from audit.rules import RULES
 from audit.rules.escalation import escalation_path
-from claims.kinds import POLICIES
+from claims.kinds import NAMESPACES, POLICIES
+from claims.models import ObjectVersion
 from claims.refs import Ref, digest
 from claims.sightings import story_key
 from portal import advice_queries, finding_queries, policy_queries, queries, timeline_queries
@@ -23,6 +25,7 @@ from portal.views.visit import Visit, cluster_page
 
 _COLUMNS = {"severity": WORST_FIRST, "rule": ("rule",), "object": ("namespace", "name"), "age": ("-first_seen",)}
 _EPISODES_SHOWN = 10
+_MANY_FINDINGS = 5000
 _USUAL_WAIVER = timedelta(days=30)
 
 
@@ -52,11 +55,16 @@ def finding_list(visit: Visit) -> HttpResponse:
         chosen=asked.form.cleaned_data,
         filtered=any(value for name, value in asked.form.cleaned_data.items() if name not in ("status", "at")),
         rules=RULES.values(),
-        namespaces=rows.exclude(namespace="")
-        .order_by("namespace")
-        .values_list("namespace", flat=True)
-        .distinct()[:200],
+        namespaces=_namespaces(visit, rows, page.paginator.count),
     )
+
+
+def _namespaces(visit: Visit, findings: FindingQuerySet, number: int) -> Iterable[str]:
+    """For the filter to offer. Among very many findings, the cluster's own list is quicker than a search of them."""
+    if number > _MANY_FINDINGS:
+        listed = ObjectVersion.objects.visible_to(visit.user).filter(cluster=visit.cluster, kind=NAMESPACES.name)
+        return listed.as_of(visit.at).order_by("name").values_list("name", flat=True)[:200]
+    return findings.exclude(namespace="").order_by("namespace").values_list("namespace", flat=True).distinct()[:200]
 
 
 @cluster_page("findings", looks_back=True)

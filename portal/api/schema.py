@@ -1,6 +1,8 @@
-"""The error answers that any route can give, for the OpenAPI schema."""
+"""What the OpenAPI schema needs beside the routes' own declarations."""
 
-from typing import Any
+from typing import Any, ClassVar
+
+from drf_spectacular.generators import SchemaGenerator
 
 _DETAIL = {"$ref": "#/components/schemas/Detail"}
 _ERRORS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -20,3 +22,14 @@ def document_errors(result: dict[str, Any], **context: object) -> dict[str, Any]
                 answer = {"description": description, "content": {"application/json": {"schema": schema}}}
                 operation["responses"].setdefault(status, answer)
     return result
+
+
+class GeneratedOnce(SchemaGenerator):
+    """It is the same for every caller, and takes a third of a second to work out."""
+
+    _schema: ClassVar[dict[str, Any]] = {}
+
+    def get_schema(self, request: Any = None, public: bool = False) -> dict[str, Any]:
+        if not self._schema:
+            GeneratedOnce._schema = super().get_schema(request, public)  # type: ignore[no-untyped-call]
+        return self._schema
