@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from django.db.models import Max, Q, Sum
+from django.db.models import Max, Sum
 
 from audit.engine import Audit
 from audit.fixes import planner
@@ -85,8 +85,8 @@ def _fix_rows(fix: planner.Fix, state: ClusterState) -> Iterator[tuple[str, Colu
 
 
 def write_advice(cluster: Cluster, advice: Advice, at: datetime) -> None:
-    write_versions(Readiness, cluster, at, advice.readiness, Q())
-    write_versions(Fix, cluster, at, advice.fixes, Q())
+    write_versions(Readiness, cluster, at, advice.readiness, closable=True)
+    write_versions(Fix, cluster, at, advice.fixes, closable=True)
     # If someone recorded a driver meanwhile, it stays asked for.
     Cluster.objects.filter(pk=cluster.pk, advice_asked_at=advice.asked_at).update(advice_asked_at=None)
 
@@ -106,5 +106,5 @@ def write_escalations(cluster: Cluster, audit: Audit) -> bool:
     whole = (
         audit.state.complete(*escalation_path.needs, *escalation_path.uses) and escalation_path.id not in audit.unseen
     )
-    write_versions(Escalation, cluster, audit.state.taken_at, seen, Q() if whole else Q(pk__in=[]))
+    write_versions(Escalation, cluster, audit.state.taken_at, seen, closable=whole)
     return True

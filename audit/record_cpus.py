@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-from django.db.models import Q
-
 from audit.cpu import NO_POOL_ON_NODE, Cause, Load, Obstacle, cpu_devices
 from audit.facts import Facts
 from claims import kinds
@@ -25,7 +23,7 @@ def write_cpus(cluster: Cluster, facts: Facts) -> int:
         (CpuPool, _pools(cluster, facts), kinds.NODES),
         (SharedCpuPod, _pods(cluster, facts), kinds.PODS),
     ):
-        written += write_versions(model, cluster, state.taken_at, seen, Q() if state.complete(kind) else Q(pk__in=[]))
+        written += write_versions(model, cluster, state.taken_at, seen, closable=state.complete(kind))
     _write_loads(cluster, facts)
     return written
 

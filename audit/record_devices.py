@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
 
-from django.db.models import Q
-
 from audit.facts import Facts
 from audit.inventory import Hold
 from claims import kinds
@@ -37,9 +35,7 @@ def write_devices(cluster: Cluster, facts: Facts) -> int:
                 place = {"driver": driver, "pool": name, "name": device.name, "node": node}
                 yield key, place | {"status": status, "taints": list(map(str, device.taints)), "claims": claims}
 
-    return write_versions(
-        Device, cluster, state.taken_at, seen(), Q() if state.complete(kinds.SLICES) else Q(pk__in=[])
-    )
+    return write_versions(Device, cluster, state.taken_at, seen(), closable=state.complete(kinds.SLICES))
 
 
 def _claims(holds: list[Hold]) -> list[Columns]:

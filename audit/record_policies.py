@@ -15,8 +15,6 @@ from claims.history import Columns, write_versions
 from claims.models import Cluster
 from claims.refs import digest
 
-_NONE = Q(pk__in=[])
-
 
 def write_policies(cluster: Cluster, audit: Audit) -> int:
     if kinds.POLICIES in audit.state.predates:
@@ -43,7 +41,7 @@ def _write_states(cluster: Cluster, audit: Audit) -> int:
         )
         for key, report in reports.items()
     )
-    closable = ~Q(key__in=kept) if state.complete(kinds.POLICIES) else _NONE
+    closable = state.complete(kinds.POLICIES) and ~Q(key__in=kept)
     written = write_versions(Policy, cluster, state.taken_at, seen, closable)
     for key, *old in stored.values_list("key", "checked", "not_checked"):
         if report := reports.get(key):
@@ -82,7 +80,7 @@ def _write_violations(cluster: Cluster, audit: Audit) -> int:
                 "generated",
             )
             seen[row.key] = {name: getattr(row, name) for name in fields}
-    return write_versions(PolicyViolation, cluster, audit.state.taken_at, seen.items(), Q())
+    return write_versions(PolicyViolation, cluster, audit.state.taken_at, seen.items(), closable=True)
 
 
 def _write_guards(cluster: Cluster, audit: Audit) -> int:
@@ -95,4 +93,4 @@ def _write_guards(cluster: Cluster, audit: Audit) -> int:
             if (key := guard.policy.ref.key) not in earlier:
                 yield key, {"guard": guard.id, "body": msgspec.to_builtins(guard.policy), "notes": guard.notes}
 
-    return write_versions(Guard, cluster, audit.state.taken_at, seen(), Q() if whole else _NONE)
+    return write_versions(Guard, cluster, audit.state.taken_at, seen(), closable=whole)

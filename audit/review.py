@@ -9,6 +9,7 @@ from audit.difference import FindingChanges
 from audit.engine import Audit
 from audit.findings import Finding, Severity
 from audit.waivers import Case, Ruling, Terms, WaiverStatus, rule_on
+from claims.times import to_the_minute
 
 
 class Review:
@@ -61,7 +62,7 @@ class Review:
 
 def _fate(terms: Terms, ruling: Ruling) -> str:
     if ruling.status is WaiverStatus.EXPIRED:
-        return f"expired at {terms.expires_at:%Y-%m-%d %H:%M} UTC"
+        return f"expired at {to_the_minute(terms.expires_at)}"
     if ruling.growth:
         return f"does not cover what was added: {'; '.join(ruling.growth[:5])}"
     return "is unused" if ruling.status is WaiverStatus.UNUSED else ""

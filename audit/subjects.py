@@ -1,6 +1,6 @@
 """Which groups a subject is in without any binding saying so."""
 
-from claims.refs import Ref
+from claims.refs import ACCOUNTS_OF, Ref
 
 
 def _group(name: str) -> Ref:
@@ -17,12 +17,12 @@ _BROAD = {AUTHENTICATED, _group("system:authenticated:oauth"), UNAUTHENTICATED, 
 
 
 def _is_namespace_group(subject: Ref) -> bool:
-    return subject.kind == "Group" and subject.name.startswith(f"{ALL_ACCOUNTS.name}:")
+    return subject.kind == "Group" and subject.name.startswith(ACCOUNTS_OF)
 
 
 def implicit_groups(subject: Ref) -> tuple[Ref, ...]:
     if subject.kind == "ServiceAccount":
-        return _group(f"{ALL_ACCOUNTS.name}:{subject.namespace}"), ALL_ACCOUNTS, AUTHENTICATED
+        return _group(ACCOUNTS_OF + subject.namespace), ALL_ACCOUNTS, AUTHENTICATED
     if _is_namespace_group(subject):
         return ALL_ACCOUNTS, AUTHENTICATED
     if subject == ANONYMOUS:
@@ -32,7 +32,7 @@ def implicit_groups(subject: Ref) -> tuple[Ref, ...]:
 
 def home_of(subject: Ref) -> str:
     """The namespace of an account, or of the group of a namespace's accounts."""
-    return subject.name.removeprefix(f"{ALL_ACCOUNTS.name}:") if _is_namespace_group(subject) else subject.namespace
+    return subject.name.removeprefix(ACCOUNTS_OF) if _is_namespace_group(subject) else subject.namespace
 
 
 def is_broad(subject: Ref) -> bool:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -16,6 +17,7 @@ from claims.objects import Pod, Record
 from claims.parameters import collect_for_policies
 from claims.refs import Ref, digest
 from claims.state import ClusterState, Coverage
+from claims.times import to_the_second
 
 BATCH = 500
 
@@ -23,8 +25,10 @@ T = TypeVar("T")
 Columns = dict[str, Any]
 
 
-def batches(items: Sequence[T]) -> Iterator[Sequence[T]]:
-    return (items[start : start + BATCH] for start in range(0, len(items), BATCH))
+def batches(items: Iterable[T], size: int = BATCH) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
 
 
 def update_rows(rows: QuerySet[Any], ids: Sequence[int], **changes: Any) -> None:
@@ -36,8 +40,8 @@ def check_succession(cluster: Cluster, state: ClusterState) -> None:
     """Refuses what would make history run backwards, or continue it with another cluster's objects."""
     if cluster.last_scan and state.taken_at < cluster.last_scan.taken_at:
         raise InputError(
-            f"this snapshot, of {state.taken_at:%Y-%m-%d %H:%M:%S} UTC, is older than the last scan of {cluster}, "
-            f"of {cluster.last_scan.taken_at:%Y-%m-%d %H:%M:%S} UTC; import it under another name"
+            f"this snapshot, of {to_the_second(state.taken_at)}, is older than the last scan of {cluster}, "
+            f"of {to_the_second(cluster.last_scan.taken_at)}; import it under another name"
         )
     if cluster.uid and cluster.is_live and not state.uid and state.from_manifests and state.complete(kinds.NAMESPACES):
         raise _another_cluster(cluster, "the files are said to be all of it, and lack its kube-system namespace")
@@ -62,7 +66,7 @@ def _another_cluster(cluster: Cluster, sign: str) -> InputError:
 
 
 def write_versions(
-    model: type[Versioned], cluster: Cluster, at: datetime, seen: Iterable[tuple[str, Columns]], closable: Q
+    model: type[Versioned], cluster: Cluster, at: datetime, seen: Iterable[tuple[str, Columns]], closable: Q | bool
 ) -> int:
     """Opens a version for each key whose columns are new. A key not seen is closed only if it is `closable`."""
     open_rows = model._default_manager.filter(cluster=cluster, valid_to=None)
@@ -73,7 +77,9 @@ def write_versions(
         if (new := digest(columns)) != old:
             changed.append((key, new, columns))
             ended += [pk] if pk else []
-    if unseen:
+    if closable is True:
+        ended += [pk for pk, _ in unseen.values()]
+    elif unseen and closable is not False:
         ended += [pk for key, pk in open_rows.filter(closable).values_list("key", "pk") if key in unseen]
     update_rows(open_rows, ended, valid_to=at)
     common = {"cluster_id": cluster.pk, "valid_from": at}

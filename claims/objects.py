@@ -8,6 +8,7 @@ from datetime import datetime
 import msgspec
 
 from claims.kinds import KINDS
+from claims.labels import label_matches
 from claims.policies import BindingSpec, PolicySpec, TypeWarning
 from claims.refs import Ref, digest
 
@@ -55,16 +56,7 @@ class Requirement(Part, frozen=True):
     values: tuple[str, ...] = ()
 
     def matches(self, labels: dict[str, str]) -> bool:
-        match self.operator:
-            case "In":
-                return labels.get(self.key) in self.values
-            case "NotIn":
-                return labels.get(self.key) not in self.values
-            case "Exists":
-                return self.key in labels
-            case "DoesNotExist":
-                return self.key not in labels
-        return False
+        return label_matches(labels, self.key, self.operator, self.values)
 
 
 class Role(Record, frozen=True, kw_only=True):

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from claims.labels import label_matches
+
 T = TypeVar("T")
 Some = Annotated[tuple[T, ...], msgspec.Meta(min_length=1)]
 
@@ -26,9 +28,7 @@ class Term(Spec, frozen=True):
     values: tuple[str, ...] = ()
 
     def matches(self, labels: dict[str, Any]) -> bool:
-        if self.operator in ("In", "NotIn"):
-            return (labels.get(self.key) in self.values) == (self.operator == "In")
-        return (self.key in labels) == (self.operator == "Exists")
+        return label_matches(labels, self.key, self.operator, self.values)
 
     def __str__(self) -> str:
         if self.operator in ("In", "NotIn"):

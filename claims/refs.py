@@ -10,6 +10,7 @@ import msgspec
 
 NAMESPACE_NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 SLUG = re.compile(r"[a-zA-Z0-9][-a-zA-Z0-9_]{0,62}")  # of a cluster
+ACCOUNTS_OF = "system:serviceaccounts:"  # and a namespace: the group of its accounts
 _ACCOUNT_USER = re.compile(r"system:serviceaccount:([a-z0-9-]+):([a-z0-9.-]+)")
 
 
@@ -69,6 +70,11 @@ def account_ref(namespace: str, name: str) -> Ref:
 def subject_named(username: str) -> Ref:
     account = _ACCOUNT_USER.fullmatch(username)
     return account_ref(account[1], account[2]) if account else Ref("", "User", "", username)
+
+
+def username(subject: Ref) -> str:
+    is_account = subject.kind == "ServiceAccount"
+    return f"system:serviceaccount:{subject.namespace}:{subject.name}" if is_account else subject.name
 
 
 def digest(*parts: object) -> str:

@@ -6,10 +6,9 @@ from typing import NamedTuple, Protocol, Self, TypeVar
 from django.db import models
 from django.db.models import Q
 
-from claims.refs import Ref
+from claims.refs import ACCOUNTS_OF, Ref
 
 M = TypeVar("M", bound=models.Model)
-_ACCOUNTS_OF = "system:serviceaccounts:"
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ class Scope:
 
     def sees(self, cluster_id: int, ref: Ref) -> bool:
         """Cluster-wide objects such as a ClusterRole belong to no tenant."""
-        of_accounts = ref.kind == "Group" and ref.name.startswith(_ACCOUNTS_OF)
-        home = ref.name.removeprefix(_ACCOUNTS_OF) if of_accounts else ref.home
+        of_accounts = ref.kind == "Group" and ref.name.startswith(ACCOUNTS_OF)
+        home = ref.name.removeprefix(ACCOUNTS_OF) if of_accounts else ref.home
         return not home or self.sees_namespace(cluster_id, home)
 
     def may_scan(self, cluster_id: int) -> bool:
@@ -111,3 +110,9 @@ class ScopedQuerySet(models.QuerySet[M]):
     def in_namespaces(self, namespaces: list[str]) -> Q:
         """The rows that a team limited to these namespaces may see."""
         return Q(namespace__in=namespaces)
+
+
+class ClusterWideQuerySet(ScopedQuerySet[M]):
+    def in_namespaces(self, namespaces: list[str]) -> Q:
+        """These are about every tenant at once, so a team sees none."""
+        return Q(pk__in=[])

@@ -68,8 +68,7 @@ def recorded_drivers(user: Reader, cluster: Cluster) -> QuerySet[RecordedDriver]
 
 
 def escalations(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[Escalation]:
-    rows = Escalation.objects.visible_to(user).filter(cluster=cluster).as_of(at)
-    return rows.none() if queries.is_pruned(cluster, at) else rows
+    return queries.held_at(Escalation.objects.visible_to(user), cluster, at)
 
 
 def chains_json(user: Reader, row: Escalation) -> list[dict[str, Any]]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import islice
 from pathlib import Path
 
 from django.db import transaction
@@ -10,6 +9,7 @@ from django.db import transaction
 from audit.record import rejudge_history
 from claims.errors import InputError
 from claims.events import lock_timeline, record_sightings
+from claims.history import batches
 from claims.models import Cluster
 from claims.reconcile import missed_by_scans
 from claims.sources.auditlog import LogReader
@@ -33,7 +33,7 @@ def import_logs(
     reader, new_events = LogReader(), 0
     cluster: Cluster | None = None
     sightings = (sighting for file in files for sighting in reader.sightings(file))
-    while batch := list(islice(sightings, _SIGHTINGS_AT_ONCE)):
+    for batch in batches(sightings, _SIGHTINGS_AT_ONCE):
         cluster = cluster or cluster_for_import(slug, demo=demo)
         with transaction.atomic():
             lock_timeline(cluster)

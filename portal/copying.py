@@ -2,7 +2,6 @@
 
 import sqlite3
 from contextlib import closing
-from itertools import islice
 from pathlib import Path
 
 from django.apps import apps
@@ -12,7 +11,7 @@ from django.db.migrations.executor import MigrationExecutor
 from django.db.models import Model
 
 from claims.errors import InputError
-from claims.history import BATCH
+from claims.history import batches
 from claims.models import Cluster
 from portal.models import User
 
@@ -60,7 +59,7 @@ def _copy(model: type[Model]) -> int:
     statement = f"INSERT INTO {quote(model._meta.db_table)} ({columns}) VALUES ({', '.join(['%s'] * len(fields))})"
     rows = model._base_manager.using(_SOURCE).values_list(*(field.attname for field in fields)).iterator()
     with connection.cursor() as cursor:
-        while batch := list(islice(rows, BATCH)):
+        for batch in batches(rows):
             values = [[f.get_db_prep_save(v, connection) for f, v in zip(fields, row, strict=True)] for row in batch]
             cursor.executemany(statement, values)
             copied += len(batch)

@@ -12,17 +12,15 @@ from claims.kinds import Kind
 from claims.models import Cluster, CpuPool, ObjectVersion, SharedCpuPod
 from claims.pod_resources import QOS_CLASSES
 from claims.visibility import Reader
-from portal.queries import is_pruned
+from portal.queries import held_at
 
 
 def pools(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[CpuPool]:
-    rows = CpuPool.objects.visible_to(user).filter(cluster=cluster).as_of(at)
-    return rows.none() if is_pruned(cluster, at) else rows
+    return held_at(CpuPool.objects.visible_to(user), cluster, at)
 
 
 def shared_pods(user: Reader, cluster: Cluster, at: datetime | None = None) -> QuerySet[SharedCpuPod]:
-    rows = SharedCpuPod.objects.visible_to(user).filter(cluster=cluster).as_of(at)
-    return rows.none() if is_pruned(cluster, at) else rows
+    return held_at(SharedCpuPod.objects.visible_to(user), cluster, at)
 
 
 def _objects(user: Reader, cluster: Cluster, kind: Kind, at: datetime | None) -> QuerySet[ObjectVersion]:

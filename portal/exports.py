@@ -15,6 +15,7 @@ from claims import kinds
 from claims.history import BATCH, batches
 from claims.models import Cluster, ObjectVersion, Scan
 from claims.state import Coverage, ServerInfo
+from claims.times import to_the_minute
 from claims.visibility import Reader
 from portal import finding_queries, queries
 
@@ -33,7 +34,7 @@ def faults_of(user: Reader, cluster: Cluster, imports_last: timedelta = timedelt
         return [*faults, "It has never been scanned."]
     age = timezone.now() - scan.taken_at
     if cluster.stale or (not cluster.is_live and not cluster.demo and age > imports_last):
-        faults.append(f"Its data is stale: {duration(age)} old, from {scan.taken_at:%Y-%m-%d %H:%M} UTC.")
+        faults.append(f"Its data is stale: {duration(age)} old, from {to_the_minute(scan.taken_at)}.")
     return faults + refusal(scan.refused_kinds)
 
 

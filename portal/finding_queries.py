@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
 from django.db.models import Case, Count, Exists, F, OuterRef, Q, Subquery, Value, When
@@ -15,7 +14,7 @@ from audit.review import terms_json, waiver_summary
 from audit.rules.evidence import namespace_named_by
 from audit.waivers import WaiverStatus
 from claims.fields import Start
-from claims.history import BATCH
+from claims.history import batches
 from claims.models import Cluster
 from claims.refs import Ref
 from claims.visibility import Reader
@@ -36,10 +35,13 @@ def findings(user: Reader, at: datetime | None = None) -> FindingQuerySet:
     return rows.annotate(rank_then=Coalesce(Subquery(then.values("severity_rank")[:1]), "severity_rank"))
 
 
+def open_in(user: Reader, cluster: Cluster) -> FindingQuerySet:
+    return findings(user).open().filter(cluster=cluster)
+
+
 def as_of(rows: Iterable[Finding], at: datetime | None = None) -> Iterator[Finding]:
     """Each as it was at that time, with the waiver that then covered it. Two queries for every 500."""
-    remaining = iter(rows)
-    while batch := {row.pk: row for row in islice(remaining, BATCH)}:
+    for batch in ({row.pk: row for row in some} for some in batches(rows)):
         revisions = Revision.objects.filter(finding__in=list(batch), until__gt=at) if at else Revision.objects.none()
         for revision in revisions.order_by("-until", "-pk"):
             vars(batch[revision.finding_id]).update({name: getattr(revision, name) for name in Revision.KEPT})

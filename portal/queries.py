@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from django.db.models import Q
 from django.http import Http404
@@ -13,10 +13,11 @@ from audit.matrix import FOLDED
 from audit.models import Grant, GrantQuerySet, Holder, HolderQuerySet
 from audit.selection import parse_subject
 from claims.kinds import DRA_GROUP
-from claims.models import Cluster, ClusterQuerySet, Scan, ScanQuerySet
+from claims.models import Cluster, ClusterQuerySet, Scan, ScanQuerySet, VersionQuerySet
 from claims.refs import Ref
 from claims.visibility import Reader
 
+Versions = TypeVar("Versions", bound=VersionQuerySet[Any])
 HIDDEN_CAUSE = "The cause is shown to those who see the whole cluster."
 
 
@@ -37,6 +38,10 @@ def scans(user: Reader, cluster: Cluster) -> ScanQuerySet:
 def is_pruned(cluster: Cluster, time: datetime | None) -> bool:
     """What is left of that time is only what lasted, and would pass for all there was."""
     return bool(time and cluster.pruned_before and time < cluster.pruned_before)
+
+
+def held_at(versions: Versions, cluster: Cluster, time: datetime | None) -> Versions:
+    return versions.none() if is_pruned(cluster, time) else versions.filter(cluster=cluster).as_of(time)
 
 
 def scan_at(user: Reader, cluster: Cluster, time: datetime | None) -> Scan | None:
@@ -94,8 +99,7 @@ def visible_via(user: Reader, cluster_id: int, via: list[dict[str, Any]]) -> lis
 
 
 def grants(user: Reader, cluster: Cluster, at: datetime | None = None) -> GrantQuerySet:
-    rows = Grant.objects.visible_to(user).filter(cluster=cluster).as_of(at)
-    return rows.none() if is_pruned(cluster, at) else rows
+    return held_at(Grant.objects.visible_to(user), cluster, at)
 
 
 def grant_json(user: Reader, grant: Grant) -> dict[str, Any]:

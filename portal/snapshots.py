@@ -20,6 +20,7 @@ from claims.history import carry_policies, check_succession
 from claims.models import Cluster, Scan
 from claims.sources.progress import SILENT, Progress
 from claims.state import ClusterState
+from claims.times import to_the_second
 from portal.leases import Held, LeaseBusy, holding
 from portal.metric_sources import read_sources
 from portal.registry import cluster_for_import
@@ -90,7 +91,7 @@ def import_state(
 
 def _refuse_future(time: datetime) -> None:
     if time > timezone.now() + _CLOCK_SKEW:
-        when = f"{time:%Y-%m-%d %H:%M:%S} UTC"
+        when = to_the_second(time)
         raise InputError(f"{when} is in the future, and would block every scan until then; check the clock, or --at")
 
 

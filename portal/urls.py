@@ -10,6 +10,7 @@ from portal.views import (
     cpus,
     devices,
     drivers,
+    errors,
     findings,
     front,
     matrix,
@@ -71,8 +72,8 @@ cluster_pages = [
     path("search/", search.search, name="search"),
 ]
 
-handler404 = front.not_found
-handler500 = front.server_error
+handler404 = errors.not_found
+handler500 = errors.server_error
 
 urlpatterns = [
     path("", front.front, name="front"),

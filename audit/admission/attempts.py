@@ -7,18 +7,10 @@ from audit.subjects import implicit_groups
 from audit.wording import listing
 from claims import kinds
 from claims.objects import ADMIN_ACCESS_LABEL, SHARED_CPUS_POD_ANNOTATION, Namespace
-from claims.refs import Ref
+from claims.refs import Ref, username
 
 NODE_CLAIM = "authentication.kubernetes.io/node-name"
 _OWN_NODE, _OTHER_NODE = "its-node", "another-node"
-
-
-def username(subject: Ref) -> str:
-    return (
-        f"system:serviceaccount:{subject.namespace}:{subject.name}"
-        if subject.kind == "ServiceAccount"
-        else subject.name
-    )
 
 
 def _user(subject: Ref) -> Object:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from audit.admission.attempts import NODE_CLAIM, username
+from audit.admission.attempts import NODE_CLAIM
 from audit.grants import Capability
 from audit.matrix import Holder, Matrix
 from audit.subjects import MASTERS, is_broad
@@ -13,7 +13,7 @@ from audit.wording import listing
 from claims import kinds
 from claims.objects import ADMIN_ACCESS_LABEL, SHARED_CPUS_POD_ANNOTATION, SHARED_CPUS_RESOURCE, Policy, PolicyBinding
 from claims.policies import Action, BindingSpec, Match, Named, PolicySpec, ResourceRule, Validation
-from claims.refs import Ref, digest
+from claims.refs import Ref, digest, username
 
 SLICES, ADMIN_LABEL, ADMIN_ACCESS, SHARED_CPUS = "slices", "admin-label", "admin-access", "shared-cpus"
 TITLES = {

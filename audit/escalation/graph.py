@@ -14,7 +14,7 @@ from audit.subjects import MASTERS, implicit_groups
 from claims import kinds
 from claims.kinds import RBAC_GROUP, Kind
 from claims.objects import Pod, Workload
-from claims.refs import Ref, account_ref
+from claims.refs import ACCOUNTS_OF, Ref, account_ref
 from claims.state import ClusterState, Coverage
 
 
@@ -215,9 +215,8 @@ class Graph:
     @cached_property
     def _bound(self) -> list[Ref]:
         """With an account for each namespace whose group is bound."""
-        prefix = "system:serviceaccounts:"
-        groups = (one.name for one in self._rbac.subjects if one.kind == "Group" and one.name.startswith(prefix))
-        return [*self._rbac.subjects, *(account_ref(name.removeprefix(prefix), "default") for name in groups)]
+        groups = (one.name for one in self._rbac.subjects if one.kind == "Group" and one.name.startswith(ACCOUNTS_OF))
+        return [*self._rbac.subjects, *(account_ref(name.removeprefix(ACCOUNTS_OF), "default") for name in groups)]
 
     @cached_property
     def _assumed(self) -> list[Ref]:

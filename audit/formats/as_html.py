@@ -10,6 +10,7 @@ from audit.formats.export import Export, Json, MatrixRow, product_version, rule_
 from audit.grants import Capability
 from audit.matrix import FOLDED
 from claims.refs import Ref
+from claims.times import to_the_minute
 
 
 def html_report(export: Export) -> Iterator[str]:
@@ -26,7 +27,7 @@ def html_report(export: Export) -> Iterator[str]:
         "count": wording.count,
         "listing": wording.listing,
         "ref": lambda reference: str(Ref.from_json(reference)),
-        "utc": lambda time: f"{time:%Y-%m-%d %H:%M} UTC",
+        "utc": to_the_minute,
     }
     tally: Counter[str] = Counter(
         f["severity"] if f["status"] == "open" else f["status"] for f in export.findings(False)

@@ -14,6 +14,7 @@ from audit.grants import Path
 from audit.wording import listing, printable
 from claims import kinds
 from claims.state import ClusterState, Coverage
+from claims.times import to_the_minute
 
 _SEVERITY_STYLES = {
     Severity.CRITICAL: "bold reverse red",
@@ -77,7 +78,7 @@ def source_note(state: ClusterState) -> Text:
     total = sum(len(state.records[kind]) for kind in seen)
     parts = [f"Objects read: {total:,}."]
     if state.server.version:
-        parts.append(f"Kubernetes {state.server.version}, as of {state.taken_at:%Y-%m-%d %H:%M} UTC.")
+        parts.append(f"Kubernetes {state.server.version}, as of {to_the_minute(state.taken_at)}.")
     if state.predates:
         parts.append(f"The dump is from a release that did not read {listing(sorted(map(str, state.predates)))}.")
     elif not all(coverage.complete or coverage.refused for coverage in state.coverage.values()):

@@ -11,7 +11,7 @@ from audit.rules import RULES
 from audit.waivers import Case
 from claims.fields import AnyJSONField, AnyTextField, Start
 from claims.models import Cluster
-from claims.refs import Ref
+from claims.refs import ACCOUNTS_OF, Ref
 from claims.visibility import ScopedQuerySet
 
 
@@ -21,7 +21,7 @@ def _waived(at: datetime | None) -> Exists:
 
 class FindingQuerySet(ScopedQuerySet["Finding"]):
     def in_namespaces(self, namespaces: list[str]) -> Q:
-        their_groups = [f"system:serviceaccounts:{namespace}" for namespace in namespaces]
+        their_groups = [ACCOUNTS_OF + namespace for namespace in namespaces]
         themselves = Q(kind="Group", name__in=their_groups) | Q(kind="Namespace", name__in=namespaces)
         return Q(namespace__in=namespaces) | Q(themselves, group="")
 

@@ -7,7 +7,7 @@ from audit.grants import Capability
 from audit.matrix import Standing
 from claims.fields import AnyJSONField, AnyTextField
 from claims.models import Versioned, VersionQuerySet
-from claims.refs import Ref
+from claims.refs import ACCOUNTS_OF, Ref
 
 
 class OfSubject(Versioned):
@@ -34,8 +34,8 @@ class GrantQuerySet(VersionQuerySet["Grant"]):
     def in_namespaces(self, namespaces: list[str]) -> Q:
         """What the team's accounts hold, and what people hold in its namespaces. Neither names another tenant."""
         own_accounts = Q(subject_namespace__in=namespaces, namespace__in=[*namespaces, "*"])
-        accounts_group = Q(subject_kind="Group", subject_name__startswith="system:serviceaccounts:")
-        own_group = Q(subject_name__in=[f"system:serviceaccounts:{namespace}" for namespace in namespaces])
+        accounts_group = Q(subject_kind="Group", subject_name__startswith=ACCOUNTS_OF)
+        own_group = Q(subject_name__in=[ACCOUNTS_OF + namespace for namespace in namespaces])
         return own_accounts | Q(~accounts_group | own_group, subject_namespace="", namespace__in=namespaces)
 
 

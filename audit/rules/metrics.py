@@ -12,6 +12,7 @@ from claims.metric_tally import COMPARISONS, RECENT, Comparison, Failures
 from claims.metrics import CLAIMS_KEYS, Metric
 from claims.objects import ClaimTemplate
 from claims.refs import Ref
+from claims.times import to_the_minute
 
 _CHURN_TOLERANCE = 0.05
 
@@ -50,7 +51,7 @@ def create_failures(facts: Facts) -> Iterator[Violation | Undecided]:
         return
     admin = failures["true,failure"]
     far_apart = rises[0].time - rises[0].after > RECENT
-    when = f"since the reading of {rises[0].after:%Y-%m-%d %H:%M} UTC" if far_apart else "in the last hour"
+    when = f"since the reading of {to_the_minute(rises[0].after)}" if far_apart else "in the last hour"
     message = f"{count(failures.total(), 'attempt')} to make a claim from a template failed {when}"
     message += f", {admin:,} with admin access." if admin else "."
     if templates := _outlived_templates(facts) if admin else []:

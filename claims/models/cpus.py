@@ -7,10 +7,6 @@ from claims.models.snapshots import Versioned, VersionQuerySet
 from claims.refs import Ref
 
 
-class SharedCpuPodQuerySet(VersionQuerySet["SharedCpuPod"]):
-    pass
-
-
 class SharedCpuPod(Versioned):
     """An unfinished pod that asks for shared CPUs, or is annotated for them."""
 
@@ -24,7 +20,7 @@ class SharedCpuPod(Versioned):
     effective = models.BooleanField(null=True, help_text="all of `containers` have the shared CPUs; null if unknown")
     containers = AnyJSONField()
 
-    objects = SharedCpuPodQuerySet.as_manager()
+    objects = VersionQuerySet["SharedCpuPod"].as_manager()
 
     class Meta(Versioned.Meta):
         indexes = [*Versioned.Meta.indexes, models.Index(fields=["cluster", "node"], name="sharedcpupod_by_node")]

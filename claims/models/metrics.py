@@ -1,16 +1,9 @@
 from django.db import models
-from django.db.models import Q
 
 from claims.fields import AnyJSONField, AnyTextField
 from claims.metrics import Metric, Point
 from claims.models.snapshots import Cluster
-from claims.visibility import M, ScopedQuerySet
-
-
-class ClusterWideQuerySet(ScopedQuerySet[M]):
-    def in_namespaces(self, namespaces: list[str]) -> Q:
-        """These count every tenant's work, so a team sees none."""
-        return Q(pk__in=[])
+from claims.visibility import ClusterWideQuerySet
 
 
 class MetricSource(models.Model):

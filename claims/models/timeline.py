@@ -92,10 +92,6 @@ class ClaimEvent(Derived):
         return Ref(kind.group if kind else "", self.kind, self.namespace if kind and kind.namespaced else "", self.name)
 
 
-class TrackedQuerySet(ScopedQuerySet["Tracked"]):
-    pass
-
-
 class Tracked(Derived):
     """One claim, or one namespace that has had the admin-access label, from creation to deletion."""
 
@@ -121,7 +117,7 @@ class Tracked(Derived):
     template = AnyTextField(blank=True)
     why_pending = AnyTextField(blank=True, db_default="")  # set by scans, not worked out from sightings
 
-    objects = TrackedQuerySet.as_manager()
+    objects = ScopedQuerySet["Tracked"].as_manager()
 
     class Meta(Derived.Meta):
         indexes = [
@@ -158,10 +154,6 @@ class OnDevice(Derived):
         return max((self.end or known_until) - self.start, timedelta())
 
 
-class HoldingQuerySet(ScopedQuerySet["Holding"]):
-    pass
-
-
 class Holding(OnDevice):
     """A claim on a device, from allocation to deallocation."""
 
@@ -169,7 +161,7 @@ class Holding(OnDevice):
     node = AnyTextField(blank=True)
     workload = AnyTextField(blank=True)
 
-    objects = HoldingQuerySet.as_manager()
+    objects = ScopedQuerySet["Holding"].as_manager()
 
     class Meta(OnDevice.Meta):
         indexes = [
@@ -201,10 +193,6 @@ class Exposure(OnDevice):
         ]
 
 
-class StatusWriteQuerySet(ScopedQuerySet["StatusWrite"]):
-    pass
-
-
 class StatusWrite(Derived):
     """How often one user wrote one part of one claim's status, by the audit log."""
 
@@ -217,7 +205,7 @@ class StatusWrite(Derived):
     first = models.DateTimeField()
     last = models.DateTimeField()
 
-    objects = StatusWriteQuerySet.as_manager()
+    objects = ScopedQuerySet["StatusWrite"].as_manager()
 
 
 class DeviceQuerySet(VersionQuerySet["Device"]):

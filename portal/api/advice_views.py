@@ -14,8 +14,8 @@ from audit.escalation.moves import Way
 from audit.readiness import Outlook
 from portal import advice_queries, queries
 from portal.api import pagination
+from portal.api.route import Route, scan_summary
 from portal.api.shapes import OfScan, Reference, Shape, Via, one_of, texts
-from portal.api.views import Route, scan_summary
 from portal.filters import choices
 from portal.inputs.drivers import DriverRecordInput
 
@@ -112,9 +112,9 @@ class ReadinessRoute(Route):
         rows = self.page_of(self.filter_queryset(advice_queries.readiness(user, cluster)))
         tally = advice_queries.outlooks(user, [cluster])[cluster.pk]
         since, until = advice_queries.period_observed(cluster) or (None, None)
-        about = {"counts": None if tally is None else {one.value: tally[one] for one in Outlook}}
-        more = {"pending": bool(cluster.advice_asked_at), "observed_since": since, "observed_until": until}
-        return self.answer_page(cluster, advice_queries.readiness_json(user, cluster, rows), **about, **more)
+        about: dict[str, Any] = {"counts": None if tally is None else {one.value: tally[one] for one in Outlook}}
+        about |= {"pending": bool(cluster.advice_asked_at), "observed_since": since, "observed_until": until}
+        return self.answer_page(advice_queries.readiness_json(user, cluster, rows), **about)
 
 
 class Escalations(Route):

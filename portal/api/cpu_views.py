@@ -1,18 +1,15 @@
 """The routes on CPU pools, and the shapes of their answers."""
 
-from datetime import datetime
-from typing import Any
-
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers as s
 from rest_framework.request import Request
 from rest_framework.response import Response
 
 from claims import models
-from portal import cpu_filters, cpu_queries, queries
+from portal import cpu_filters, cpu_queries
 from portal.api import pagination
+from portal.api.route import Route
 from portal.api.shapes import OfScan, Reference, Shape, texts
-from portal.api.views import Route, scan_summary
 
 
 def _cpuset() -> s.CharField:
@@ -76,14 +73,7 @@ class SharedCpuPodPage(OfScan):
     results = SharedCpuPod(many=True)
 
 
-class _AsOf(Route):
-    def answer_as_of(self, items: list[dict[str, Any]], at: datetime | None) -> Response:
-        return self.answer(
-            scan_summary(queries.scan_at(self.user, self.cluster, at)) | self.get_paginated_response(items).data
-        )
-
-
-class CpuPools(_AsOf):
+class CpuPools(Route):
     queryset = models.CpuPool.objects.none()
     serializer_class = CpuPoolPage
     filterset_class = cpu_filters.CpuPoolFilter
@@ -92,12 +82,12 @@ class CpuPools(_AsOf):
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
     def show(self, request: Request, slug: str) -> Response:
         """Each node's CPU pools, what its pods take of them, and the pods that ask for the shared one."""
-        cluster, at = self.cluster, self.asked("at")
+        cluster, at = self.cluster, self.asked["at"]
         rows = self.page_of(self.filter_queryset(cpu_queries.pools(self.user, cluster, at)))
-        return self.answer_as_of(cpu_queries.pools_json(self.user, cluster, rows, at), at)
+        return self.answer_page(cpu_queries.pools_json(self.user, cluster, rows, at), at)
 
 
-class SharedCpuPods(_AsOf):
+class SharedCpuPods(Route):
     queryset = models.SharedCpuPod.objects.none()
     serializer_class = SharedCpuPodPage
     filterset_class = cpu_filters.SharedCpuPodFilter
@@ -105,6 +95,6 @@ class SharedCpuPods(_AsOf):
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
     def show(self, request: Request, slug: str) -> Response:
         """The unfinished pods that ask for shared CPUs or are annotated for them, on a node or not."""
-        at = self.asked("at")
+        at = self.asked["at"]
         pods = self.page_of(self.filter_queryset(cpu_queries.shared_pods(self.user, self.cluster, at)))
-        return self.answer_as_of(list(map(cpu_queries.shared_pod_json, pods)), at)
+        return self.answer_page(list(map(cpu_queries.shared_pod_json, pods)), at)

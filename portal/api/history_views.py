@@ -13,7 +13,7 @@ from audit.formats.exports import FORMATS
 from audit.models import Finding
 from portal import changes, finding_queries
 from portal.api import pagination, shapes
-from portal.api.views import Download, Route
+from portal.api.route import Download, Route
 from portal.exports import export_of
 from portal.filters import ChangeFilter, FindingFilter
 
@@ -32,7 +32,7 @@ class FindingExport(Download):
         """Every finding that matches, streamed. `Claimwatch-Complete: false` says that a cluster was not seen whole."""
         if not (form := FORMATS.get(request.query_params.get("as", ""))):
             raise ValidationError({"as": [f"Give one of {', '.join(FORMATS)}."]})
-        at, clusters = self.asked("at"), self.asked_clusters()
+        at, clusters = self.asked["at"], self.asked_clusters()
         asked = request.query_params.copy()
         if form.suffix == "html":
             asked.setdefault("status", "unresolved")  # the report counts what is waived
@@ -74,11 +74,11 @@ class Changes(Route):
     @extend_schema(filters=True, parameters=pagination.PARAMETERS)
     def show(self, request: Request, slug: str) -> Response:
         """Grants gained and lost, and findings opened, widened and resolved, oldest first."""
-        cluster, until = self.cluster, self.asked("until") or timezone.now()
-        since = self.asked("since") or changes.default_since(until)
+        cluster, until = self.cluster, self.asked["until"] or timezone.now()
+        since = self.asked["since"] or changes.default_since(until)
         if since > until:
             raise ValidationError({"since": ["It must come before `until`."]})
-        found, wanted = changes.changes(self.user, cluster, since, until), self.asked("change") or list(changes.Kind)
+        found, wanted = changes.changes(self.user, cluster, since, until), self.asked["change"] or list(changes.Kind)
         page = self.page_of([change for change in found if change.kind in wanted])
         shown = list(changes.changes_json(self.user, cluster, page))
         about = {"since": since, "until": until, "known_since": changes.known_since(self.user, cluster)}

@@ -1,6 +1,7 @@
 """The route that takes a dump from a cluster which the portal cannot reach."""
 
 from django.conf import settings
+from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema
@@ -13,8 +14,8 @@ from claims.models import Cluster
 from claims.refs import SLUG
 from portal import admin_log, jobs, models, uploads
 from portal.api import pagination
+from portal.api.route import Route
 from portal.api.shapes import Detail, Shape
-from portal.api.views import Route
 
 
 class Import(Shape):
@@ -37,7 +38,7 @@ class Imports(Route):
     serializer_class = Import
     pagination_class = pagination.NewestFirst
 
-    def _rows(self) -> models.UploadQuerySet:
+    def _rows(self) -> QuerySet[models.Upload]:
         return models.Upload.objects.visible_to(self.user).filter(cluster=self.cluster).defer("body")
 
     def list(self, request: Request, slug: str) -> Response:

@@ -12,8 +12,8 @@ from claims.models import MetricPoint
 from portal import filters
 from portal import metric_queries as queries
 from portal.api import pagination
+from portal.api.route import Route
 from portal.api.shapes import Paged, Shape
-from portal.api.views import Route
 
 _TIME = {"type": "string", "format": "date-time"}
 
@@ -57,7 +57,7 @@ class Metrics(Route):
         """The claim controller's counter and gauge, under one name whatever the release, from each source."""
         cluster = self.cluster
         rows = self.filter_queryset(queries.point_rows(self.user, cluster))
-        metrics = dict.fromkeys(map(Metric, self.asked("name") or (Metric.CREATES, Metric.CLAIMS)))
+        metrics = dict.fromkeys(map(Metric, self.asked["name"] or (Metric.CREATES, Metric.CLAIMS)))
         series: list[Any] = [
             one for metric in metrics for feed in Feed for one in queries.series_json(rows, metric, feed)
         ]

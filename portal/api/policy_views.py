@@ -11,8 +11,8 @@ from audit.admission.standing import State
 from claims.fields import storable
 from portal import policy_filters, policy_queries
 from portal.api import pagination
+from portal.api.route import Route
 from portal.api.shapes import OfScan, Reference, Shape, texts
-from portal.api.views import Route
 
 _WHOLE = "Null for a caller who sees only some namespaces."
 
@@ -88,7 +88,7 @@ class Policies(Route):
         user, cluster = self.user, self.cluster
         rows = self.page_of(self.filter_queryset(policy_queries.policies(user, cluster)))
         counts = policy_queries.violation_counts(user, cluster)
-        return self.answer_page(self.cluster, [policy_queries.policy_json(user, row, counts) for row in rows])
+        return self.answer_page([policy_queries.policy_json(user, row, counts) for row in rows])
 
 
 class OnePolicy(Route):
@@ -112,7 +112,7 @@ class PolicyViolations(Route):
     def show(self, request: Request, slug: str) -> Response:
         """What exists, and a bound policy would refuse to create today."""
         rows = self.page_of(self.filter_queryset(policy_queries.violations(self.user, self.cluster)))
-        return self.answer_page(self.cluster, policy_queries.violations_json(self.user, self.cluster, rows))
+        return self.answer_page(policy_queries.violations_json(self.user, self.cluster, rows))
 
 
 class Guards(Route):
@@ -125,5 +125,5 @@ class Guards(Route):
         """Ready policies, fitted to the cluster's drivers and accounts."""
         rows = self.page_of(self.filter_queryset(policy_queries.guards(self.user, self.cluster)))
         return self.answer_page(
-            self.cluster, policy_queries.guards_json(self.user, self.cluster, rows, self.asked("action") or "Warn")
+            policy_queries.guards_json(self.user, self.cluster, rows, self.asked["action"] or "Warn")
         )

@@ -12,8 +12,8 @@ from rest_framework.response import Response
 
 from portal import models
 from portal.api import pagination
+from portal.api.route import Route
 from portal.api.shapes import Shape
-from portal.api.views import Route
 from portal.inputs.reports import ScheduleInput, WebhookInput
 from portal.reports import deliveries, mail, schedules, webhooks
 

@@ -9,7 +9,7 @@ from portal import timeline_filters
 from portal import timeline_queries as queries
 from portal.api import pagination
 from portal.api import timeline_shapes as shapes
-from portal.api.views import Route, scan_summary
+from portal.api.route import Route
 
 
 class Timeline(Route):
@@ -38,8 +38,7 @@ class Devices(Route):
         """The devices on offer at the last scan, and the claims that held them."""
         cluster = self.cluster
         devices = self.page_of(self.filter_queryset(queries.devices(self.user, cluster)))
-        page = self.get_paginated_response([queries.device_json(self.user, device) for device in devices]).data
-        return self.answer(scan_summary(cluster.last_scan) | page)
+        return self.answer_page([queries.device_json(self.user, device) for device in devices])
 
 
 class Claims(Route):

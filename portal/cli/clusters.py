@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from claims.errors import InputError
+from claims.times import to_the_minute
 from portal.cli import console, options
 from portal.cli.database import database
 from portal.cli.metric_options import metric_options
@@ -108,7 +109,7 @@ def _source(cluster: "Cluster") -> str:
 
 def _last_scan(cluster: "Cluster") -> tuple[str, str]:
     scan = cluster.last_scan
-    notes = [f"{scan.taken_at:%Y-%m-%d %H:%M} UTC" if scan else "never"]
+    notes = [to_the_minute(scan.taken_at) if scan else "never"]
     if scan and scan.refused_kinds:
         notes.append(f"could not list {', '.join(scan.refused_kinds)}")
     if cluster.last_failure:

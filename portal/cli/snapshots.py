@@ -10,6 +10,7 @@ from audit.wording import count
 from claims.errors import InputError
 from claims.sources.files import read_files
 from claims.sources.log_entries import MAX_ENTRY
+from claims.times import to_the_minute
 from portal.cli import console, options
 from portal.cli.database import database
 from portal.cli.sources import warn_of_missing_roles
@@ -91,9 +92,11 @@ def _import_logs(slug: str, paths: tuple[str, ...]) -> None:
         from portal.audit_logs import import_logs
 
         read, new_events = import_logs(slug, paths, progress)
+    assert read.since
+    assert read.until
     click.echo(
         f"{slug}: {count(read.events, 'audit event')} "
-        f"from {read.since:%Y-%m-%d %H:%M} to {read.until:%Y-%m-%d %H:%M} UTC, "
+        f"from {to_the_minute(read.since)} to {to_the_minute(read.until)}, "
         f"{read.used:,} about claims or namespaces; {count(new_events, 'new timeline event')}; "
         f"{count(read.broken, 'broken line')}"
     )

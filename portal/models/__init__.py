@@ -1,7 +1,7 @@
 from portal.models.leases import Lease
 from portal.models.people import AdminAction, GroupMembership, Membership, SignInLink, Token, User
 from portal.models.reports import Delivery, ReportSchedule, Webhook
-from portal.models.uploads import Upload, UploadQuerySet
+from portal.models.uploads import Upload
 
 __all__ = [
     "AdminAction",
@@ -13,7 +13,6 @@ __all__ = [
     "SignInLink",
     "Token",
     "Upload",
-    "UploadQuerySet",
     "User",
     "Webhook",
 ]

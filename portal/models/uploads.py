@@ -4,12 +4,7 @@ from django.utils import timezone
 
 from claims.fields import AnyTextField
 from claims.models import Cluster, Scan
-from claims.visibility import ScopedQuerySet
-
-
-class UploadQuerySet(ScopedQuerySet["Upload"]):
-    def in_namespaces(self, namespaces: list[str]) -> Q:
-        return Q(pk__in=[])
+from claims.visibility import ClusterWideQuerySet
 
 
 class Upload(models.Model):
@@ -29,7 +24,7 @@ class Upload(models.Model):
     received_at = models.DateTimeField(default=timezone.now)
     finished_at = models.DateTimeField(null=True)
 
-    objects = UploadQuerySet.as_manager()
+    objects = ClusterWideQuerySet["Upload"].as_manager()
 
     class Meta:
         indexes = [models.Index(fields=["cluster"], condition=Q(status="pending"), name="upload_pending")]

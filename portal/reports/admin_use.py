@@ -5,6 +5,7 @@ from django.db.models import Max, Q, QuerySet
 from audit.wording import count, duration
 from claims.models import Exposure, Holding, Tracked
 from claims.refs import Ref
+from claims.times import to_the_minute
 from portal import timeline_queries as queries
 from portal.reports.sections import MOST_ITEMS, Brief, Item, Section
 
@@ -40,7 +41,7 @@ def _item(brief: Brief, claim: Tracked, used: QuerySet[Holding], exposures: Quer
     whose = Ref.from_json(claim.workload) if claim.workload else claim.pod and f"Pod {claim.pod}"
     who = f"Created by {maker}" if maker else "No audit log says who created it"
     until = f"for {duration(max(ends) - min(starts))}" if all(ends) else "until now"
-    what = f"{count(len(set(devices)), 'device')} from {min(starts):%Y-%m-%d %H:%M} UTC {until}"
+    what = f"{count(len(set(devices)), 'device')} from {to_the_minute(min(starts))} {until}"
     if tenants := exposures.filter(claim_key=claim.key).values("tenant_key").distinct().count():
         what += f", over {count(tenants, 'claim')} of other tenants"
     return Item(claim.ref.path, f"{who}{f', for {whose}' if whose else ''}. {what}.", brief.link("claim", claim.key))

@@ -15,6 +15,7 @@ from audit.waivers import WaiverStatus
 from audit.wording import listing
 from claims.history import batches
 from claims.refs import Ref
+from claims.times import to_the_minute
 from portal import finding_queries, queries
 from portal.changes import Change, Kind, changes, known_since
 from portal.reports.sections import MOST_ITEMS, Brief, Item, Section
@@ -112,8 +113,8 @@ def waivers(brief: Brief, warn_until: datetime) -> Iterator[Section]:
 
 def _waiver(row: Any, link: str) -> Item:
     fate = {
-        WaiverStatus.ACTIVE: f"Ends at {row.expires_at:%Y-%m-%d %H:%M} UTC",
-        WaiverStatus.EXPIRED: f"Expired at {row.expires_at:%Y-%m-%d %H:%M} UTC",
+        WaiverStatus.ACTIVE: f"Ends at {to_the_minute(row.expires_at)}",
+        WaiverStatus.EXPIRED: f"Expired at {to_the_minute(row.expires_at)}",
         WaiverStatus.WIDENED: "The finding grew",
         WaiverStatus.REVOKED: f"Revoked by {row.revoked_by}",
     }[row.status]

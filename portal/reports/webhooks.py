@@ -57,7 +57,7 @@ def announce(cluster: Cluster, finding_ids: Sequence[int]) -> None:
     for hook in hooks:
         wanted = [one for one in shown if Severity(one["severity"]).rank >= Severity(hook.min_severity).rank]
         size = len(wanted) or 1 if hook.format == Webhook.Format.SLACK else MOST_IN_A_CALL
-        for some in (wanted[start : start + size] for start in range(0, len(wanted), size)):
+        for some in batches(wanted, size):
             subject = f"{count(len(some), 'new finding')} in {cluster.slug}"
             _queue(hook, subject, {"type": "findings.new", "cluster": cluster.slug, "findings": some})
 

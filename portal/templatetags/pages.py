@@ -12,7 +12,7 @@ from django.utils.timesince import timesince
 from audit import wording
 from audit.grants import Capability
 from claims.refs import subject_named
-from claims.times import rfc_3339
+from claims.times import rfc_3339, to_the_second
 from portal.reports.cron import in_words
 
 register = template.Library()
@@ -40,6 +40,7 @@ register.filter("short_user", lambda name: subject_named(name).path)
 register.filter("field_name", lambda name: name.replace("_", " ").capitalize())
 register.filter("asks_for_driver", lambda fix: any("--driver" in why for why in fix["left"].values()))
 register.filter("cron_words", in_words)
+register.filter("utc", to_the_second)
 register.filter("listing", wording.listing)
 register.filter("printable", lambda text: wording.printable(str(text)))
 register.filter("standing", lambda standing: _STANDINGS.get(standing, ""))
@@ -50,18 +51,13 @@ register.filter("meaning", lambda capability: Capability(capability).meaning)
 @register.filter
 def ago(time: datetime) -> SafeString:
     words = "just now" if (timezone.now() - time).total_seconds() < 60 else f"{timesince(time, depth=1)} ago"
-    return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), utc(time), words)
+    return format_html('<time datetime="{}" title="{}">{}</time>', time.isoformat(), to_the_second(time), words)
 
 
 @register.filter
 def dotted(name: str) -> SafeString:
     """A driver's name that may break only after a dot."""
     return format_html_join(mark_safe(".<wbr>"), "{}", ([part] for part in name.split(".")))
-
-
-@register.filter
-def utc(time: datetime) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S} UTC"
 
 
 @register.filter

@@ -9,6 +9,7 @@ from audit.wording import count
 from claims import kinds
 from claims.models import ClaimEvent, Exposure, Holding, Tracked
 from claims.sightings import Event
+from claims.times import to_the_second
 from portal import charts, finding_queries, queries
 from portal import timeline_queries as timeline
 from portal.finding_queries import WORST_FIRST
@@ -99,7 +100,7 @@ def _points(visit: Visit, events: QuerySet[ClaimEvent], by_device: bool) -> Iter
         lines = [
             f"{series.name} in {event.namespace}",
             f"By {actor or 'someone unknown'}",
-            f"{event.time:%Y-%m-%d %H:%M:%S} UTC",
+            to_the_second(event.time),
         ]
         yield charts.Mark(series, _POINTS_LANE if by_device else event.namespace, event.time, None, lines)
 
@@ -127,7 +128,7 @@ def admin_namespaces(visit: Visit) -> HttpResponse:
         rows = holding[namespace.name, capability]
         return {"shown": rows[:_MOST_SUBJECTS], "more": max(len(rows) - _MOST_SUBJECTS, 0), "capability": capability}
 
-    self_service = finding_queries.findings(user).open().filter(cluster=cluster, rule="admin-label-self-service")
+    self_service = finding_queries.open_in(user, cluster).filter(rule="admin-label-self-service")
     return visit.render(
         "admin_namespaces",
         page=page,

@@ -42,7 +42,7 @@ def claim_detail(visit: Visit, key: str) -> HttpResponse:
     devices = list({holding.device_key: holding for holding in held[:_MOST_DEVICES]}.values())
     pods = [claim.pod] if claim.pod else list(dict.fromkeys(e.detail for e in page if e.event == Event.RESERVED))[:5]
     about = [claim.ref.key, *([Ref.from_json(claim.workload).key] if claim.workload else [])]
-    findings = finding_queries.findings(user).open().filter(cluster=cluster, object_key__in=about)
+    findings = finding_queries.open_in(user, cluster).filter(object_key__in=about)
     touching = Q(story=claim.story, claim_key=key) | Q(tenant_story=claim.story, tenant_key=key)
     return visit.render(
         "claim",

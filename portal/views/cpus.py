@@ -47,7 +47,7 @@ def cpu_placement(visit: Visit) -> HttpResponse:
         for names in all_nodes.exclude(other_profiles=[]).values_list("other_profiles", flat=True)
         for name in names
     }
-    findings = finding_queries.findings(user).open().filter(cluster=cluster)
+    findings = finding_queries.open_in(user, cluster)
     allowed = cpu_queries.allowed_namespaces(user, cluster, at)
     return visit.render(
         "cpus",

@@ -7,7 +7,7 @@ from django.http import Http404, HttpResponse
 from audit.models import Holder
 from portal import finding_queries, queries, timeline_queries
 from portal.finding_queries import WORST_FIRST
-from portal.views.matrix import count_holders, shows_enforced, status_columns, table, writing
+from portal.views.matrix_parts import count_holders, shows_enforced, status_columns, table, writing
 from portal.views.visit import PAGE_SIZE, Visit, cluster_page
 
 
@@ -39,11 +39,7 @@ def driver_detail(visit: Visit, name: str) -> HttpResponse:
     enforced = shows_enforced(visit)
     writers = queries.holders_of(visit.user, visit.cluster, writing(name, enforced=enforced))
     accounts = _accounts_by_driver(visit)[name][:PAGE_SIZE]
-    findings = (
-        finding_queries.findings(visit.user)
-        .open()
-        .filter(cluster=visit.cluster, object_key__in=[a.key for a in accounts])
-    )
+    findings = finding_queries.open_in(visit.user, visit.cluster).filter(object_key__in=[a.key for a in accounts])
     writes = timeline_queries.status_writes(visit.user, visit.cluster, Q(driver=name))[:PAGE_SIZE]
     return visit.render(
         "driver",

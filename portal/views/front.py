@@ -1,16 +1,13 @@
 """The front page: every cluster that the reader sees."""
 
-import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, cast
 
 from django.core.paginator import Paginator
-from django.db import OperationalError
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from django.template.loader import render_to_string
 
 from audit.findings import Severity
 from audit.readiness import Outlook
@@ -95,21 +92,3 @@ def fleet(request: HttpRequest) -> HttpResponse:
         row.trend = tuple(trends[row.cluster.pk])
     context = {"total": len(rows), "counts": {name: len(some) for name, some in groups.items()}, "page": page}
     return render(request, "portal/fleet.html", context | {"sort": sort, "trend_days": fleet_queries.TREND_DAYS})
-
-
-def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    if request.path.startswith("/api/"):
-        return JsonResponse({"detail": "No such route; /api/docs/ lists them."}, status=404)
-    return render(request, "404.html", status=404)
-
-
-def server_error(request: HttpRequest) -> HttpResponse:
-    """Drawn without the request, as the session is in the database."""
-    outage = isinstance(sys.exception(), OperationalError)
-    advice = (
-        "The database cannot be used just now. Try again shortly." if outage else "The cause is in Claimwatch's log."
-    )
-    options: dict[str, Any] = {"status": 503, "headers": {"Retry-After": 10}} if outage else {"status": 500}
-    if request.path.startswith("/api/"):
-        return JsonResponse({"detail": advice}, **options)
-    return HttpResponse(render_to_string("500.html", {"advice": advice}), **options)

@@ -7,6 +7,7 @@ from django.urls import reverse
 from claims.metrics import Feed, Metric, Point
 from claims.models import MetricPoint
 from claims.sightings import Event
+from claims.times import to_the_minute
 from portal import charts, finding_queries, metric_queries, timeline_queries
 from portal.metric_charts import metric_chart
 from portal.views.period import Period, period_of, with_inline_styles
@@ -62,10 +63,7 @@ def metric_charts(visit: Visit) -> HttpResponse:
         creations=creations and _sums(creations, made="success", failed="failure"),
         claims=claims
         and {"all": round(sum(claims.values())), "admin": round(claims["true,true"] + claims["true,false"])},
-        failure_finding=finding_queries.findings(user)
-        .open()
-        .filter(cluster=cluster, rule="claim-create-failures")
-        .first(),
+        failure_finding=finding_queries.open_in(user, cluster).filter(rule="claim-create-failures").first(),
         feeds=[(feed, name) for feed, name in _FEEDS.items() if any(feed == of for _, of in newest)],
         chosen=chosen,
         sources=sources,
@@ -92,9 +90,7 @@ def _label_changes(visit: Visit, period: Period) -> list[charts.Mark]:
     )
     link = reverse("admin-namespaces", args=[visit.cluster.slug])
     return [
-        charts.Mark(
-            series, "", event.time, None, [f"{series.name}: {event.name}", f"{event.time:%Y-%m-%d %H:%M} UTC"], link
-        )
+        charts.Mark(series, "", event.time, None, [f"{series.name}: {event.name}", to_the_minute(event.time)], link)
         for event in events.order_by("-time")[:_MOST_MARKS]
         for series in [_LABEL_CHANGES[event.event]]
     ]

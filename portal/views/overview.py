@@ -6,7 +6,7 @@ from audit.readiness import Outlook
 from portal import advice_queries, finding_queries, queries
 from portal.finding_queries import WORST_FIRST
 from portal.views.drivers import driver_rows
-from portal.views.matrix import every_driver_writers
+from portal.views.matrix_parts import every_driver_writers
 from portal.views.visit import Visit, cluster_page
 
 _SHOWN = 6
@@ -15,7 +15,7 @@ _SHOWN = 6
 @cluster_page("overview")
 def overview(visit: Visit) -> HttpResponse:
     user, cluster = visit.user, visit.cluster
-    findings = finding_queries.findings(user).open().filter(cluster=cluster)
+    findings = finding_queries.open_in(user, cluster)
     outlooks = advice_queries.outlooks(user, [cluster])[cluster.pk]
     return visit.render(
         "overview",

@@ -87,10 +87,7 @@ def policy_detail(visit: Visit, key: str) -> HttpResponse:
         page=page,
         sort=sort,
         violations=policy_queries.violations_json(user, cluster, page),
-        findings=finding_queries.findings(user)
-        .open()
-        .filter(cluster=cluster, object_key__in=about)
-        .order_by(*WORST_FIRST),
+        findings=finding_queries.open_in(user, cluster).filter(object_key__in=about).order_by(*WORST_FIRST),
         spec=files["spec"] and row.record.spec,
         expressions=[("Only when", row.record.spec.match_conditions), ("Variables", row.record.spec.variables)],
         conditions=list(_conditions(row.record.spec.match_constraints)),

@@ -11,7 +11,7 @@ from audit.models.grants import subject_columns
 from claims.refs import Ref, digest
 from portal import advice_queries, finding_queries, queries
 from portal.finding_queries import WORST_FIRST
-from portal.views.matrix import shows_enforced, writing
+from portal.views.matrix_parts import shows_enforced, writing
 from portal.views.visit import Visit, cluster_page
 
 _MOST_GRANTS_EXPLAINED = 200

@@ -10,6 +10,7 @@ from django.urls import reverse
 from audit.wording import duration
 from claims.models import ClaimEvent, Exposure, Holding
 from claims.sightings import tracked_key
+from claims.times import to_the_second
 from portal import charts
 from portal import timeline_queries as queries
 from portal.views.visit import Visit
@@ -21,7 +22,7 @@ def claim_link(visit: Visit, key: str) -> str:
 
 def span_words(start: datetime, end: datetime | None, exact: bool) -> str:
     length = f"{'' if exact else 'about '}{duration(end - start)}" if end else "still held"
-    return f"From {start:%Y-%m-%d %H:%M:%S} UTC, {length}"
+    return f"From {to_the_second(start)}, {length}"
 
 
 def holding_mark(visit: Visit, holding: Holding, lane: str, until: datetime, *more: str) -> charts.Mark:

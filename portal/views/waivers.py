@@ -7,6 +7,7 @@ from django.views.decorators.http import require_POST
 
 from audit.waivers import WaiverStatus
 from claims.refs import digest
+from claims.times import to_the_minute
 from portal import finding_queries
 from portal.inputs.waivers import WaiverInput, revoke_as
 from portal.views.findings import show_finding
@@ -46,7 +47,7 @@ def waive(visit: Visit, id: int) -> HttpResponse:
         errors = {"finding": ["It has changed since you opened this page. Read it again, then waive it."]}
     if errors:
         return show_finding(visit, id, given=given, errors=errors)
-    messages.success(visit.request, f"Waived until {form.save().expires_at:%Y-%m-%d %H:%M} UTC.")
+    messages.success(visit.request, f"Waived until {to_the_minute(form.save().expires_at)}.")
     return redirect("finding", visit.cluster.slug, id)
 
 

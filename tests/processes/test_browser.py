@@ -96,13 +96,17 @@ def test_pages_fit_1024_pixels_and_have_no_serious_accessibility_fault(page, sta
     portal, up = start
     with up("--demo"):
         page.goto(portal.sign_in_link())
-        for scheme in ("light", "dark"):
+        for scheme, rules in (("light", {}), ("dark", {"runOnly": ["color-contrast", "link-in-text-block"]})):
             page.emulate_media(color_scheme=scheme)
             for path in PAGES:
                 page.goto(f"{root}/clusters/demo/{path}")
                 assert page.evaluate("document.documentElement.scrollWidth") <= 1024, path
                 # Without `preload`, axe would fetch the stylesheet in a way that the policy refuses.
-                faults = Axe().run(page, options={"preload": False}).response["violations"]
+                faults = (
+                    Axe()
+                    .run(page, options={"preload": False, "resultTypes": ["violations"], **rules})
+                    .response["violations"]
+                )
                 serious = [(f["id"], f["nodes"][0]["html"]) for f in faults if f["impact"] in ("serious", "critical")]
                 assert serious == [], (scheme, path)
 

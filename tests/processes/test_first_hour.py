@@ -56,7 +56,7 @@ def test_the_seven_questions(page, after, tmp_path):
     expect(exposure).to_contain_text(f"{datetime.now(UTC) - timedelta(hours=96.5):%Y-%m}")
 
     # Why is this pod not getting its shared CPUs? Why is that claim pending?
-    expect(after("CPUs").locator("#pods")).to_contain_text(re.compile("not Guaranteed"))
+    expect(after("CPUs").locator("#pods")).to_contain_text(re.compile("cell-modem.*no runtime class", re.DOTALL))
     expect(after("Claims", "transcribe")).to_contain_text("gpu.exmaple.com")
 
     # Does this policy protect anything?

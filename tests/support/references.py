@@ -19,7 +19,8 @@ def settings_page():
 
 def every_command(group=main, parent=None):
     """Each command that does something, with its context."""
-    context = click.Context(group, parent, group.name if parent else "claimwatch", terminal_width=116)
+    name = group.name if parent else "claimwatch"
+    context = click.Context(group, parent, name, terminal_width=116, **group.context_settings)
     if not isinstance(group, click.Group):
         yield context
     for name in group.list_commands(context) if isinstance(group, click.Group) else ():
