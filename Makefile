@@ -13,7 +13,7 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m tests.support.programs
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 3 --dist worksteal
 	$(BIN)/pytest -n 2 --dist worksteal --postgres -m django_db
 
 lint: .venv/installed-dev

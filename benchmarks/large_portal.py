@@ -3,12 +3,13 @@
 import sys
 from datetime import timedelta
 
+from django.apps import apps
 from django.db import connection
 from django.utils import timezone
 
 from audit.models import Finding, Grant, Holder
 from benchmarks import busy_cluster, growth
-from claims.models import Cluster, ObjectVersion, Scan
+from claims.models import Cluster, Derived, ObjectVersion, Scan
 from portal.snapshots import import_state
 from tests.portal.fixtures import import_events
 from tests.support import manifests as m
@@ -16,6 +17,7 @@ from tests.support.audit_events import claim_life
 from tests.support.commands import state_of
 
 SCANS_A_DAY = 288
+TIMELINE = [model for model in apps.get_models() if issubclass(model, Derived)]
 
 
 def objects(nodes):
@@ -47,6 +49,14 @@ def _copy(model, changes, where, copies):
         )
 
 
+def _bytes(*models):
+    """With their indexes."""
+    with connection.cursor() as cursor:
+        tables = [model._meta.db_table for model in models]
+        cursor.execute("SELECT sum(pg_total_relation_size(name::regclass)) FROM unnest(%s::text[]) name", [tables])
+        return cursor.fetchone()[0]
+
+
 def fill(slug, nodes):
     now, held = timezone.now(), list(objects(nodes))
     print(f"Importing {len(held):,} objects", file=sys.stderr)
@@ -59,7 +69,9 @@ def fill(slug, nodes):
         for name, namespace, hours, admin, device in lives
         for event in claim_life(name, namespace, now - timedelta(hours=hours), admin=admin, device=f"gpu-{device}")
     )
+    before = _bytes(*TIMELINE)
     import_events(events, slug)
+    print(f"A claim's life, from creation to deletion: {(_bytes(*TIMELINE) - before) / len(lives) / 1000:.1f} KB")
     import_state(slug, state_of(held), now)
     ours, day = f"cluster_id = {cluster.pk}", "now() - n * interval '1 day'"
     span = {"valid_from": f"{day} - interval '1 day'", "valid_to": day}
@@ -71,6 +83,8 @@ def fill(slug, nodes):
     episode = {"first_seen": span["valid_from"], "resolved_at": day, "unseen_after": day}
     _copy(Finding, episode, f"{ours} AND id % 500 = 0", 358)
     earlier = dict.fromkeys(("taken_at", "finished_at"), "now() - n * interval '5 minutes'")
-    _copy(Scan, earlier, f"id = {Cluster.objects.get(slug=slug).last_scan_id}", 358 * SCANS_A_DAY)
+    before = _bytes(Scan)
+    _copy(Scan, earlier, f"id = {Cluster.objects.get(slug=slug).last_scan_id}", scans := 358 * SCANS_A_DAY)
+    print(f"A scan's own row: {(_bytes(Scan) - before) / scans / 1000:.1f} KB")
     with connection.cursor() as cursor:
         cursor.execute("VACUUM ANALYZE")

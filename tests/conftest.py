@@ -28,6 +28,7 @@ def pytest_configure(config):
     environment = isolated_environment(Path(stack.enter_context(tempfile.TemporaryDirectory())))
     os.environ.clear()
     os.environ.update(environment, DJANGO_SETTINGS_MODULE="portal.settings")
+    os.environ["GOGC"] = "400"  # the control plane then takes more memory, and less of the cores
     config.without_postgres = None
     if config.getoption("--postgres"):
         try:

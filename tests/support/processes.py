@@ -25,15 +25,14 @@ def free_port():
 
 def wait_for(check, what, seconds=60):
     """The first true result of `check`. Until then it may fail to connect."""
-    deadline = time.monotonic() + seconds
-    last = None
-    while time.monotonic() < deadline:
+    started, last = time.monotonic(), None
+    while (waited := time.monotonic() - started) < seconds:
         try:
             if last := check():
                 return last
         except Exception as error:
             last = error
-        time.sleep(0.1)
+        time.sleep(min(0.1 + waited / 10, 1))  # asking costs the server time too
     raise TimeoutError(f"gave up waiting for {what}; last result: {last!r}")
 
 
