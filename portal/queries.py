@@ -9,7 +9,7 @@ from django.db.models import Q
 from django.http import Http404
 
 from audit.grants import Capability
-from audit.matrix import FOLDED
+from audit.matrix import FOLDED, Standing
 from audit.models import Grant, GrantQuerySet, Holder, HolderQuerySet
 from audit.selection import parse_subject
 from claims.kinds import DRA_GROUP
@@ -116,6 +116,16 @@ def holders_of(user: Reader, cluster: Cluster, wanted: Q, at: datetime | None = 
     """The subjects that hold a grant which matches."""
     rows = Holder.objects.visible_to(user).filter(cluster=cluster).as_of(at)
     return rows.filter(key__in=grants(user, cluster, at).filter(wanted).values("subject_key"))
+
+
+def holders_on_devices(user: Reader, cluster: Cluster, wanted: Q, at: datetime | None) -> HolderQuerySet:
+    """As `holders_of`, where `wanted` matches every grant of claim status. A row says itself that it has one."""
+    if not user.scope.sees_whole(cluster.pk):
+        return holders_of(user, cluster, wanted, at)
+    rows = holders(user, cluster, at)
+    writes_status = Q(breadth__gt=0) & ~Q(standing=Standing.BROAD_GROUP)
+    others = grants(user, cluster, at).filter(wanted, subject_key__in=rows.exclude(writes_status).values("key"))
+    return rows.filter(writes_status | Q(key__in=others.values("subject_key")))
 
 
 def unfolded(rows: HolderQuerySet) -> HolderQuerySet:

@@ -49,7 +49,8 @@ def matrix(visit: Visit) -> HttpResponse:
         columns = status_columns([driver]) if driver and driver != "*" else None
         wanted = writing(driver, enforced=enforced) if driver else ~Q(capability__in=_NAMESPACE_CAPABILITIES)
         answer = every_driver_writers(visit, enforced=enforced)
-    holders = queries.holders_of(visit.user, visit.cluster, wanted, visit.at)
+    holding = queries.holders_of if about_namespaces or driver else queries.holders_on_devices
+    holders = holding(visit.user, visit.cluster, wanted, visit.at)
     if text := visit.param("q"):
         holders = holders.filter(queries.containing(text, "subject_namespace", "subject_name"))
     return visit.render(

@@ -34,7 +34,7 @@ def _coverage_rows(visit: Visit, scan: Scan) -> list[dict[str, object]]:
 @cluster_page("scans", needs_scan=False)
 def scan_list(visit: Visit) -> HttpResponse:
     cluster = visit.cluster
-    page = visit.page(queries.scans(visit.user, cluster).order_by("-pk"), size=20)
+    page = visit.page(queries.scans(visit.user, cluster).order_by("-taken_at", "-pk"), size=20)
     late = cluster.is_live and timezone.now() - cluster.next_scan_at > _OVERDUE_AFTER
     return visit.render(
         "scans",
