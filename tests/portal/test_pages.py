@@ -65,7 +65,7 @@ def test_every_link_leads_to_a_page(demo):
 
 def test_the_overviews_numbers_are_the_rows_behind_them(demo):
     page = html("/clusters/demo/")
-    assert heading("/clusters/demo/") == "Today, 7 subjects can write any driver's status"
+    assert heading("/clusters/demo/") == "Today, 7 subjects can write every driver's status"
     tiles = re.findall(r'<a class="tile[^"]*" href="([^"]+)"><b>(\d+)</b>', page)
     assert [number for _, number in tiles] == ["55", "3", "2", "1"]
     assert html(tiles.pop(1)[0]).count("<dt>Loses</dt>") == 3
@@ -81,13 +81,13 @@ def test_the_matrix_leads_with_the_missing_checks_and_switches(demo):
     assert matrix_row(today, "gpu-kubelet-plugin")[:4] == ["Any node cluster-wide"] * 4
     assert matrix_row(later, "gpu-kubelet-plugin")[:4] == ["None", "Own node cluster-wide", "None", "None"]
     assert matrix_row(later, "speech-leads")[:4] == ["Any node in speech"] * 4
-    assert heading(later) == "From 1.36, 2 subjects can write any driver's status"
+    assert heading(later) == "From 1.36, 2 subjects can write every driver's status"
 
 
 def test_an_enforcing_cluster_has_no_switch(demo):
     Scan.objects.update(enforcement="on", has_gate=True)
     assert "Which rules to apply" not in html("/clusters/demo/matrix/?mode=today")
-    assert heading("/clusters/demo/matrix/?mode=today") == "2 subjects can write any driver's status"
+    assert heading("/clusters/demo/matrix/?mode=today") == "2 subjects can write every driver's status"
 
 
 def test_built_in_subjects_are_folded_and_not_hidden(demo):
