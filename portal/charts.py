@@ -87,8 +87,14 @@ def _trace(series: Series, marks: list[Mark], lanes: dict[str, int], since: date
 
 
 def time_figure(
-    traces: Sequence[Any], gaps: Sequence[tuple[datetime, datetime]], gap_name: str, since: datetime, until: datetime
-) -> go.Figure:
+    traces: Sequence[Any],
+    gaps: Sequence[tuple[datetime, datetime]],
+    gap_name: str,
+    since: datetime,
+    until: datetime,
+    **own: Any,
+) -> dict[str, Any]:
+    """`own` goes over the common layout here, as plotly's `update_layout` would take half of a page's time."""
     shapes = [
         {
             "type": "rect",
@@ -106,17 +112,19 @@ def time_figure(
         }
         for number, (start, end) in enumerate(gaps)
     ]
-    return go.Figure(traces).update_layout(
-        template="none",
-        margin={"l": 10, "r": 24, "t": 40, "b": 44},
-        paper_bgcolor="rgba(0,0,0,0)",
-        plot_bgcolor="rgba(0,0,0,0)",
-        showlegend=True,
-        legend={"orientation": "h", "x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top"},
-        hovermode="closest",
-        shapes=shapes,
-        xaxis={"type": "date", "range": [at(since), at(until)], "zeroline": False},
-    )
+    layout: dict[str, Any] = {
+        "template": "none",
+        "margin": {"l": 10, "r": 24, "t": 40, "b": 44},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "showlegend": True,
+        "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1, "yref": "container", "yanchor": "top"},
+        "hovermode": "closest",
+        "shapes": shapes,
+        "xaxis": {"type": "date", "range": [at(since), at(until)], "zeroline": False},
+    }
+    layout |= {name: layout[name] | value if name in layout else value for name, value in own.items()}
+    return dict(go.Figure(traces, layout).to_plotly_json())
 
 
 def lanes_chart(
@@ -132,8 +140,12 @@ def lanes_chart(
         if mark.lane in numbers:
             by_series.setdefault(mark.series, []).append(mark)
     traces = [_trace(series, some, numbers, since, until) for series, some in by_series.items()]
-    figure = time_figure(traces, gaps, "Not watched", since, until)
-    figure.update_layout(
+    return time_figure(
+        traces,
+        gaps,
+        "Not watched",
+        since,
+        until,
         height=110 + _LANE_PIXELS * max(len(lanes), 2),
         yaxis={
             "tickvals": list(numbers.values()),
@@ -144,4 +156,3 @@ def lanes_chart(
             "zeroline": False,
         },
     )
-    return dict(figure.to_plotly_json())

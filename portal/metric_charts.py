@@ -87,15 +87,18 @@ def metric_chart(
     if is_counter:
         shown = _rises([point for point in points if point.time <= until], seconds)
     traces = [_bars(line, shown, seconds) if is_counter else _line(line, shown) for line in lines]
-    figure = charts.time_figure([*traces, *_label_marks(marks, in_legend=is_counter)], gaps, "No data", since, until)
     peak = max((max(point.values.values(), default=0) for point in shown), default=0)
-    figure.update_layout(
+    figure = charts.time_figure(
+        [*traces, *_label_marks(marks, in_legend=is_counter)],
+        gaps,
+        "No data",
+        since,
+        until,
         height=290,
         barmode="stack",
         xaxis={
             "range": [charts.at(since), charts.at(until + min((until - since) / 80, _LAST_MOMENT - until))]
         },  # room for the last point
-        hovermode="closest",
         legend={"traceorder": "normal"},
         margin={"t": 44, "b": 40},
         # Counts have no halves, and an empty chart needs some height.
@@ -106,7 +109,7 @@ def metric_chart(
     )
     within = shown if is_counter else [point for point in shown if since <= point.time <= until]
     return Chart(
-        dict(figure.to_plotly_json()),
+        figure,
         lines,
         [
             (point.time, [point.values.get(line.key, 0) for line in lines], bool(point.gap))

@@ -120,7 +120,8 @@ def holders_of(user: Reader, cluster: Cluster, wanted: Q, at: datetime | None = 
 
 def holders_on_devices(user: Reader, cluster: Cluster, wanted: Q, at: datetime | None) -> HolderQuerySet:
     """As `holders_of`, where `wanted` matches every grant of claim status. A row says itself that it has one."""
-    if not user.scope.sees_whole(cluster.pk):
+    scan = scan_at(user, cluster, at)
+    if not (scan and scan.complete and user.scope.sees_whole(cluster.pk)):  # then a row may outlast its grants
         return holders_of(user, cluster, wanted, at)
     rows = holders(user, cluster, at)
     writes_status = Q(breadth__gt=0) & ~Q(standing=Standing.BROAD_GROUP)

@@ -49,7 +49,8 @@ def import_waiting(cluster_id: int) -> None:
                 del text
                 last = upload.cluster.last_scan
                 # An earlier attempt may have died just after it published.
-                done = last if upload.attempts and last and last.taken_at == state.taken_at else None
+                by_it = upload.attempts and last and last.finished_at >= upload.received_at
+                done = last if by_it and last and last.taken_at == state.taken_at else None
                 outcome = {"status": Upload.Status.IMPORTED, "scan": done or import_into(upload.cluster, state, lease)}
             except LeaseBusy:
                 raise

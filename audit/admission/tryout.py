@@ -49,6 +49,7 @@ class Tryout:
             "coverage": self.coverage,
             "results": [result.as_json() for result in self.results],
             "not_checked": [{"policy": policy} | gap.as_json() for policy, gap in self.gaps],
+            "matched_nothing": [{"policy": policy, "reason": why} for policy, why in self.idle.items()],
         }
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import groupby, islice
+from itertools import groupby
 
 from rich.console import RenderableType
 from rich.table import Table
@@ -34,16 +34,17 @@ _EXPECTED = [extra.lacking for extra in Extra]
 
 
 def scan_table(review: Review) -> Iterator[RenderableType]:
-    audit = review.audit
+    audit, marks = review.audit, review.overlay.marks if review.overlay else {}
     yield from missing_coverage(audit.state)
     for (severity, rule), group in groupby(review.unanswered, key=lambda finding: (finding.severity, finding.rule)):
         yield text(severity_label(severity), "  ", (rule.title, "bold"), "  ", (rule.id, "dim"))
         yield indented(text((rule.risk, "dim")), 2)
         yield text()
         # One new policy, or one driver that is down, can raise thousands.
-        for finding in islice(group, _MOST_OF_A_RULE):
+        changed_first = sorted(group, key=lambda finding: bool(marks) and finding.fingerprint not in marks)
+        for finding in changed_first[:_MOST_OF_A_RULE]:
             yield from _finding(finding, review)
-        if rest := len(list(group)):
+        if rest := len(changed_first[_MOST_OF_A_RULE:]):
             yield indented(text(f"and {rest:,} more; --format json lists them all"), 2)
             yield text()
     yield from _overlay(review.overlay) if review.overlay else ()

@@ -20,6 +20,6 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="scan",
             name="followed_chains",
-            field=models.BooleanField(default=False, help_text="it looked for escalation paths"),
+            field=models.BooleanField(db_default=False, default=False, help_text="it looked for escalation paths"),
         ),
     ]

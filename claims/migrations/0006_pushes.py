@@ -12,6 +12,8 @@ class Migration(migrations.Migration):
         migrations.AddField(
             model_name="cluster",
             name="pushes",
-            field=models.BooleanField(default=False, help_text="it posts its own dumps, about every `interval`"),
+            field=models.BooleanField(
+                db_default=False, default=False, help_text="it posts its own dumps, about every `interval`"
+            ),
         ),
     ]

@@ -33,7 +33,9 @@ class Cluster(models.Model):
     kubeconfig = models.TextField(blank=True)
     context = models.TextField(blank=True)
     in_cluster = models.BooleanField(default=False)
-    pushes = models.BooleanField(default=False, help_text="it posts its own dumps, about every `interval`")
+    pushes = models.BooleanField(
+        db_default=False, default=False, help_text="it posts its own dumps, about every `interval`"
+    )
     # What the cluster is pinned to: its kube-system UID, or its address while that cannot be read.
     uid = AnyTextField(blank=True)
     server = models.TextField(blank=True)
@@ -102,7 +104,7 @@ class Scan(models.Model):
     object_counts = models.JSONField(default=dict)
     skipped_rules = models.JSONField(default=list)
     drivers = models.JSONField(default=list)
-    followed_chains = models.BooleanField(default=False, help_text="it looked for escalation paths")
+    followed_chains = models.BooleanField(db_default=False, default=False, help_text="it looked for escalation paths")
     versions_written = models.PositiveIntegerField(default=0)
     findings_opened = models.PositiveIntegerField(default=0)
     findings_resolved = models.PositiveIntegerField(default=0)

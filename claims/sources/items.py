@@ -1,7 +1,6 @@
 """Finds the Kubernetes objects in a file's text: in documents, lists and Terraform's output."""
 
 import json
-import re
 from collections.abc import Generator, Iterable, Iterator
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -32,8 +31,6 @@ class _Head(msgspec.Struct, rename="camel"):
 
 
 _JSON_HEAD = msgspec.json.Decoder(_Head | list[msgspec.Raw] | str | float | bool | None)
-# Where an item starts so, it need not be read through once more just to learn its kind.
-_AS_KUBECTL_STARTS = re.compile(rb'\{\s*"apiVersion": "([\w./-]+)",\s*"kind": "(\w+)",\s*"metadata": \{')
 
 
 class Item(NamedTuple):
@@ -92,10 +89,7 @@ def _unpack_json(
         head.api_version, head.kind, msgspec.json.decode(bytes(head.metadata) or b"{}"), at
     )
     for item, line in zip(items, json_text.item_lines(bytes(value), items, at.line), strict=True):
-        if (start := _AS_KUBECTL_STARTS.match(memoryview(item))) and not start[2].endswith(b"List"):
-            yield Item(start[1].decode(), start[2].decode(), item, Location(at.file, line))
-        else:
-            yield from _unpack_json(_JSON_HEAD.decode(item), item, Location(at.file, line), item_type)
+        yield from _unpack_json(_JSON_HEAD.decode(item), item, Location(at.file, line), item_type)
 
 
 def _unpack_terraform(head: _Head, shown: bytes, at: Location) -> Iterator[Item]:

@@ -49,7 +49,7 @@ def read_text(path: str) -> str:
     name = display_name(path)
     try:
         with sys.stdin.buffer if path == "-" else Path(path).open("rb") as stream:
-            size = 0 if path == "-" else os.fstat(stream.fileno()).st_size  # a pipe has none
+            size = Path(path).stat().st_size if path != "-" and Path(path).is_file() else 0  # a pipe has none
             if size > MAX_FILE_BYTES:
                 raise _too_large(name, MAX_FILE_BYTES)
             data = stream.read(size) if size else _read_within_limit(stream, name, MAX_FILE_BYTES)
@@ -64,7 +64,7 @@ def text_of(data: bytes, name: str, limit: int) -> str:
             # Measured first, so that a small file cannot take the memory that it is refused for.
             if gzip.GzipFile(fileobj=io.BytesIO(data)).seek(limit + 1) > limit:
                 raise _too_large(name, limit)
-            data = gzip.decompress(data)
+            data = gzip.GzipFile(fileobj=io.BytesIO(data)).read()  # `gzip.decompress` is quadratic in members
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name}: damaged gzip data: {error}") from None
     return io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data[:4]), errors="replace").read()

@@ -12,6 +12,7 @@ _ERRORS: dict[str, tuple[str, dict[str, Any]]] = {
     "404": ("It does not exist, or is outside the caller's scope.", _DETAIL),
     "415": ("The body is not JSON.", _DETAIL),
     "429": ("Past the rate limit. Retry-After says for how many seconds.", _DETAIL),
+    "503": ("The database cannot be used just now. Retry-After says when to try again.", _DETAIL),
 }
 
 
@@ -31,5 +32,6 @@ class GeneratedOnce(SchemaGenerator):
 
     def get_schema(self, request: Any = None, public: bool = False) -> dict[str, Any]:
         if not self._schema:
+            self.api_version = None  # the first caller's `version` would stay in it
             GeneratedOnce._schema = super().get_schema(request, public)  # type: ignore[no-untyped-call]
         return self._schema

@@ -36,6 +36,11 @@ def test_the_first_example_of_the_docs_works_as_printed(tmp_path):
     assert result.stdout.replace("  <stdin>:1", "") == re.search(r"```text\n(.*?)```", page, re.DOTALL)[1]
 
 
+def test_a_policy_that_matches_nothing_is_named_in_json_too(tmp_path):
+    report = try_policies(tmp_path, [FEW], [m.config_map("other")])
+    assert (report["results"], [one["policy"] for one in report["matched_nothing"]]) == ([], ["few"])
+
+
 def test_a_result_names_policy_binding_and_object(tmp_path):
     report = try_policies(tmp_path, m.bound(FEW, "Audit"), [m.scaled("web", 6), m.config_map("other")])
     (result,) = report["results"]

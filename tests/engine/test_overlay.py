@@ -71,3 +71,9 @@ def test_it_lies_over_a_dump_and_is_never_one(overlay, tmp_path):
 def test_a_changed_role_reference_is_said_to_be_refused(overlay):
     result = run("scan", "-", overlay(m.binding("plugin", "view", m.account())), stdin=json.dumps(BROKEN))
     assert "its roleRef changes" in result.stderr
+
+
+def test_what_it_adds_is_shown_among_more_findings_than_the_table_holds(overlay):
+    many = [m.role("old", m.STATUS), m.binding("old", "old", *(m.account(f"a-{n}") for n in range(30)))]
+    table = run("scan", "-", overlay(m.binding("new", "old", m.account("zz"))), stdin=json.dumps(many)).stdout
+    assert ("dra/zz  + added" in table, "and 6 more" in table) == (True, True)

@@ -122,3 +122,13 @@ def test_hanging_clusters_take_turns_in_a_few_places():
     for _ in range(2):
         jobs.tick(lambda name, row_id: sent.append(Cluster.objects.get(pk=row_id).slug))
     assert sent == ["c7", "c8", "c9", "c0", "c1", "c2", "c3"]
+
+
+def test_a_retried_upload_is_not_taken_for_an_earlier_scan_of_the_same_moment(snapshot):
+    first, state = snapshot([m.namespace("dra")]), state_of(m.plugin(m.STATUS))
+    state.taken_at = first.taken_at
+    upload = uploads.accept(first.cluster, encode_dump(state), "edge")
+    Upload.objects.update(attempts=1)
+    uploads.import_waiting(first.cluster_id)
+    upload.refresh_from_db()
+    assert (upload.status, upload.scan.findings_opened) == ("imported", 1)

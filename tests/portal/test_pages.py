@@ -202,3 +202,14 @@ def test_the_work_of_a_page_grows_no_faster_than_the_subjects(snapshot):
         return len(steps)
 
     assert 8 * work(100) > work(400)
+
+
+def test_a_subject_leaves_the_matrix_with_its_grant_though_another_list_was_refused(snapshot):
+    stays = [
+        m.namespace("dra", admin=True),
+        *m.granted("makes", m.account("former"), m.rule("resourceclaims", "create")),
+    ]
+    snapshot([*stays, *m.granted("writes", m.account("former"), m.STATUS)])
+    assert b"former" in signed_in().get("/clusters/prod/matrix/").content
+    snapshot(stays, refused=["Namespace"])
+    assert b"former" not in signed_in().get("/clusters/prod/matrix/").content

@@ -200,3 +200,9 @@ def test_one_page_of_a_list_is_never_complete(write):
     page = raw_list(BINDING) | {"metadata": {"continue": "more"}}
     coverage = as_json("scan", "-", "--complete", stdin=write(page))["coverage"]
     assert (coverage["ClusterRoleBinding"], coverage["Role"]) == ("partial", "collected")
+
+
+def test_the_last_of_repeated_keys_in_json_says_what_an_item_is():
+    role, binding = (json.dumps(item) for item in m.granted("old", m.account("old"), m.STATUS))
+    disguised = '{"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "a"}, ' + binding[1:]
+    assert found(as_json("scan", "-", stdin=f"[{role}, {disguised}]")) == {("status-grant-incomplete", "old")}

@@ -54,3 +54,8 @@ def test_an_endless_line_of_an_audit_log_is_passed_over_and_the_rest_is_read(tmp
     (path := tmp_path / "audit.log.gz").write_bytes(endless + gzip.compress(b'"}\n' + good + b"\n"))
     done = capped(tmp_path, "import", "prod", "--audit-log", path)
     assert (done.returncode, "1 audit event" in done.stdout, "limit of 8 MiB" in done.stderr) == (0, True, True), done
+
+
+def test_many_gzip_members_take_no_more_than_their_share_of_time(tmp_path):
+    (path := tmp_path / "input").write_bytes(gzip.compress(HEAD) + gzip.compress(b"\n") * 250_000)
+    assert capped(tmp_path, "scan", path).returncode == 0

@@ -13,7 +13,10 @@ DOCS = Path(__file__).parents[2] / "docs"
 
 def settings_page():
     rows = "".join(f"| `{PREFIX}{name}` | {default} | {meaning} |\n" for name, (default, meaning) in SETTINGS.items())
-    lead = "Each is an environment variable. A wrong or misspelt one stops start-up with a message that names it."
+    lead = (
+        "Each is an environment variable. A wrong value or a near miss in a name stops start-up, by name.\n"
+        "Any other unknown `CLAIMWATCH_` name is a warning."
+    )
     return f"# Settings\n\n{lead}\n\n| Variable | Default | Meaning |\n|---|---|---|\n{rows}"
 
 
