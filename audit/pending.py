@@ -87,7 +87,13 @@ class Diagnosis:
             return Reason(Cause.NO_DEVICES, f"too many devices of {whose} are tainted, or on nodes that are not ready")
         taken = request.count > supply.free if request.count else not supply.has_idle_node
         if taken and not request.admin_access:
-            return Reason(Cause.ALL_TAKEN, f"the devices of {whose} are all taken, or too few are free on one node")
+            need = f"it asks for {request.count or 'all'} on one node, and no node has more than {supply.free} free"
+            why = (
+                f"too many devices of {whose} are taken: {need}"
+                if supply.free
+                else f"the devices of {whose} are all taken"
+            )
+            return Reason(Cause.ALL_TAKEN, why)
         return None
 
     def _supply(self, drivers: frozenset[str]) -> _Supply:

@@ -50,6 +50,7 @@ def _status(holds: list[Hold], tainted: bool, claims_whole: bool) -> str:
     for status, applies in (
         (Device.Status.ADMIN, any(hold.result.admin_access for hold in holds)),
         (Device.Status.TAINTED, tainted),
+        (Device.Status.CONTESTED, len({hold.claim.ref for hold in holds if hold.result.exclusive}) > 1),
         (Device.Status.SHARED, len(holds) > 1 or any(hold.result.share_id for hold in holds)),
         (Device.Status.ALLOCATED, holds),
         (Device.Status.FREE, claims_whole),

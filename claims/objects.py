@@ -229,6 +229,10 @@ class AllocatedDevice(Part, frozen=True):
     tolerations: tuple[Toleration, ...] = ()
 
     @property
+    def exclusive(self) -> bool:
+        return not self.admin_access and not self.share_id
+
+    @property
     def id(self) -> DeviceId:
         return DeviceId(self.driver, self.pool, self.device)
 

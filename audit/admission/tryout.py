@@ -10,8 +10,9 @@ from audit.admission.protocol import Bound, Trial, Verdict
 from audit.admission.reports import STRIPPED, Gap, gaps_of
 from audit.admission.standing import why_inert
 from audit.admission.survey import Survey
+from claims import kinds
 from claims.errors import InputError
-from claims.objects import Policy, PolicyBinding
+from claims.objects import Policy, PolicyBinding, Record
 from claims.parameters import find_parameters, groups_named_by
 from claims.policies import ParamRef
 from claims.refs import Location, Ref
@@ -72,7 +73,9 @@ def try_out(proposal: ClusterState, state: ClusterState, old: ClusterState | Non
     source = _whole(state, "SOURCE")
     trials = list(_trials(proposal, state))
     catalogue = source.catalogue(groups_named_by(trial.policy for trial in trials))
-    with closing(Court(state, trials, catalogue)) as court:
+    # A chart brings the accounts that its policies name.
+    with_accounts = state.with_records(proposal.all(Record, kinds.SERVICE_ACCOUNTS))
+    with closing(Court(with_accounts, trials, catalogue)) as court:
         survey = Survey(court, source, to_store=False, old=_whole(old, "--old") if old else None)
         survey.finish()
         names = [trial.policy.name for trial in trials]
@@ -80,7 +83,12 @@ def try_out(proposal: ClusterState, state: ClusterState, old: ClusterState | Non
             (name, gap) for n, name in enumerate(names) for gap in gaps_of(court, n, survey)
         ]
         heard = {outcome.trial for _, outcome in survey} | {names.index(str(name)) for name, _ in gaps}
-        idle = {name: _why_idle(court, n, bool(old)) for n, name in enumerate(names) if n not in heard}
+        inert = {name: why_inert(court, trials[n], court.summaries[n])[0] for n, name in enumerate(names)}
+        idle = {
+            name: f"It can never match. {inert[name]}" if inert[name] else _why_idle(court, n, bool(old))
+            for n, name in enumerate(names)
+            if inert[name] or n not in heard
+        }
     notes = [
         *(note for note in proposal.passed_over if OTHER_TYPE not in note),
         *state.passed_over,
@@ -104,8 +112,6 @@ def try_out(proposal: ClusterState, state: ClusterState, old: ClusterState | Non
 def _why_idle(court: Court, number: int, updates: bool) -> str:
     trial = court.trials[number]
     rules = trial.policy.spec.match_constraints.resource_rules
-    if why := why_inert(court, trial, court.summaries[number])[0]:
-        return why
     if not updates and not any({"CREATE", "*"}.intersection(rule.operations) for rule in rules):
         return "Objects are judged as a CREATE, or with --old as an UPDATE."
     if any("pods" in rule.resources for rule in rules) and court.state.from_manifests:

@@ -24,6 +24,7 @@ _FOLDED_TITLES = {
     Standing.INHERITED: "Only through a group above",
 }
 _MOST_ROUTES = 3
+_MOST_WRITERS = 20
 _UNSEEN = (Coverage.ABSENT, Coverage.FORBIDDEN, Coverage.FAILED)
 
 
@@ -34,7 +35,9 @@ def matrix_table(selection: Selection, *, unfold: bool) -> Iterator[RenderableTy
         yield text(("Who may do what is unknown:", "bold yellow"), " RBAC could not be read, or is not in the input.")
         return
     if notice := enforcement_notice(state.server):
-        yield text(("The 1.36 checks: ", "bold yellow"), (f"{state.server.enforcement}. ", "bold yellow"), notice)
+        yield text(
+            ("The cluster's 1.36 checks: ", "bold yellow"), (f"{state.server.enforcement}. ", "bold yellow"), notice
+        )
         yield text()
     holders = [holder for holder in selection.holders if _shown_grants(selection, holder)]
     if not selection.subject:
@@ -77,8 +80,11 @@ def _by_driver(selection: Selection, holders: list[Holder]) -> Iterator[Renderab
         writers = [holder for holder in holders if holder.holding(Capability.CLAIM_STATUS)]
         expected = sum(holder.standing in FOLDED for holder in writers)
         number = ("At least " if gaps else "") + count(len(writers) - expected, "subject")
+        when = "today" if selection.state.server.enforcement is Enforcement.OFF else "without the checks"
         rest = f", beside {expected} that are built in, administrators or in such a group" if expected else ""
-        yield text((f"{number} can write claim status through RBAC", "bold"), f"{rest}.")
+        yield text((f"{number} can write every driver's status {when}", "bold"), f"{rest}.")
+        if names := [holder.subject.path for holder in writers if holder.standing not in FOLDED]:
+            yield indented(text(listing(names, most=_MOST_WRITERS)), 2)
         yield text()
     yield text((f"Who can write each driver's device status{'' if enforced else ' from 1.36'}", "bold"))
     table = Table(box=None, header_style="dim", pad_edge=False)

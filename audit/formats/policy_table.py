@@ -70,6 +70,8 @@ def tryout_table(tryout: Tryout) -> Iterator[RenderableType]:
         yield from _gap(name, gap)
     for name, why in tryout.idle.items():
         yield text((f"{name} matched nothing. ", "yellow"), why)
+    if any(result.message == WHO_ASKS for result in tryout.results):
+        yield text(("Where it depends on who asks, bind it and try `kubectl apply --dry-run=server --as USER`.", "dim"))
     ignored = {(one.policy, one.message) for one in tryout.results if one.verdict is Verdict.ALLOWED and one.message}
     for name, message in sorted(ignored)[:_MOST_GAPS]:
         yield text((f"{name} admits by an error: ", "yellow"), " ".join(message.split()))

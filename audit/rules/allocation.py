@@ -26,7 +26,7 @@ _PENDING_REMEDIES = {
 
 def _exclusive(claim: Record | None) -> set[DeviceId]:
     devices = claim.devices if isinstance(claim, Claim) else ()
-    return {device.id for device in devices if not device.admin_access and not device.share_id}
+    return {device.id for device in devices if device.exclusive}
 
 
 def _pod_ref(claim: Claim, consumer: Consumer) -> Ref:
@@ -46,7 +46,7 @@ def _pod_ref(claim: Claim, consumer: Consumer) -> Ref:
 def device_double_allocated(facts: Facts) -> Iterator[Violation | Undecided]:
     contested: dict[Ref, dict[DeviceId, set[Ref]]] = defaultdict(dict)
     for device, holds in facts.inventory.holds.items():
-        claims = {hold.claim.ref for hold in holds if not hold.result.admin_access and not hold.result.share_id}
+        claims = {hold.claim.ref for hold in holds if hold.result.exclusive}
         for claim in claims if len(claims) > 1 else ():
             contested[claim][device] = claims
 

@@ -123,7 +123,9 @@ def inert(facts: Facts) -> Iterator[Violation | Undecided]:
         elif report.policy.ref in state.carried:
             yield Undecided(report.policy.ref, shown=False)
         elif report.why_inert:
-            yield Violation(report.policy.ref, report.why_inert, report.inert_evidence)
+            no_account = report.inert_evidence[0].startswith("no-account")
+            remedy = "Name the account that the workload really runs under." * no_account
+            yield Violation(report.policy.ref, report.why_inert, report.inert_evidence, remedy=remedy)
         elif report.summary.usernames and state.coverage[kinds.SERVICE_ACCOUNTS].refused:
             yield Undecided(report.policy.ref)
         elif report.summary.unsupported or state.catalogue.failures:

@@ -221,6 +221,7 @@ class Device(Versioned):
 
         ADMIN = "admin-access", "Under admin access"
         TAINTED = "tainted"
+        CONTESTED = "double-allocated", "Allocated twice"
         SHARED = "shared"
         ALLOCATED = "allocated"
         FREE = "free"

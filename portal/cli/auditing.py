@@ -3,6 +3,7 @@
 import gzip
 import sys
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -38,6 +39,12 @@ from claims.sources.text_files import display_name
 from portal.cli import console, options
 from portal.cli.sources import EXIT_FINDINGS, exit_if_incomplete, live, opened, read_once, warn_of_missing_roles
 
+_MOST_REASONS = 5
+
+
+def _warn_of_unknown_driver(name: str, known: list[str]) -> None:
+    console.note(f"warning: nothing names the driver {name}; known drivers: {listing(known, 8) or 'none'}")
+
 
 @click.command()
 @options.source
@@ -66,6 +73,7 @@ def scan(
     claimwatch scan --context prod
     helm template ./chart | claimwatch scan -n dra -
     helm template ./chart | claimwatch scan --context prod --overlay -
+    claimwatch scan main.yaml --format json --fail-on never -o main.json
     claimwatch scan rendered.yaml --baseline main.json --format sarif -o claimwatch.sarif
     """
     read_once(baseline, waivers, *source["paths"], *source["overlay"])
@@ -120,9 +128,7 @@ def matrix(
         whole = Matrix(state)
     warn_of_missing_roles(whole.state, whole.rbac)
     if driver and driver not in (*whole.drivers, "*"):
-        console.note(
-            f"warning: nothing names the driver {driver}; known drivers: {listing(whole.drivers, 8) or 'none'}"
-        )
+        _warn_of_unknown_driver(driver, whole.drivers)
     changes = below and grant_changes(Matrix(below.state), whole)
     selection = select(whole, driver, subject, changes, indirect=indirect or output_format == "json")
     if output_format == "table":
@@ -151,12 +157,17 @@ def fix(drivers: dict[Ref, list[str]], output: str | None, **source: Any) -> Non
     warn_of_missing_roles(state, audit.facts.matrix.rbac)
     if unbound := sorted(one for one in drivers if not audit.facts.matrix.find(one)):
         console.note(f"warning: --driver names {listing(one.path for one in unbound)}, with no right over devices")
+    known = Matrix(replace(state, told_drivers={})).drivers if drivers else []
+    for name in sorted({name for names in drivers.values() for name in names}.difference(known)) if known else ():
+        _warn_of_unknown_driver(name, known)
     fixes = plan_fixes(audit)
     unjudged = next((audit.skipped[rule_id] for rule_id in FIXABLE if rule_id in audit.skipped), "")
     nothing = f"Not every account could be judged: {unjudged}." if unjudged else "No account needs a fix."
     console.write(fixes_yaml(fixes, state) if fixes else comment([nothing]), output)
-    if left := sum(bool(remedy.left) for one in fixes for remedy in one.remedies):
-        console.note(f"warning: {count(left, 'subject')} could not be fixed in full; the comments say why")
+    if left := [remedy for one in fixes for remedy in one.remedies if remedy.left]:
+        console.note(f"warning: {count(len(left), 'subject')} could not be fixed in full; the comments say why")
+        for remedy in left[:_MOST_REASONS] if not sys.stdout.isatty() else ():  # a pipe or a file takes the comments
+            console.note(f"  {remedy.job.subject}: {next(iter(remedy.left.values()))}")
     exit_if_incomplete(state, needless=kinds.ADMISSION)
 
 

@@ -13,6 +13,7 @@ from audit.access import DRIVER_NAME
 from claims import refs
 from claims.refs import NAMESPACE_NAME, Ref, account_ref, subject_named
 from claims.times import LONGEST_INTERVAL, parse_time
+from portal.cli import console
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -68,6 +69,14 @@ def _by_account(ctx: click.Context, param: click.Parameter, values: tuple[str, .
     return named
 
 
+def _file_to_write(ctx: click.Context, param: click.Parameter, path: str | None) -> str | None:
+    """In kubectl, -o names a format."""
+    formats = [name for one in ctx.command.params if one.name == "output_format" for name in vars(one.type)["choices"]]
+    if ctx.params.get("output_format") == "table" and (meant := (path or "").rpartition(".")[2]) in formats[1:]:
+        console.note(f"warning: -o names a file, so {path} gets the table; is --format {meant} meant?")
+    return path
+
+
 PATH = _Path()
 ACCOUNT = Pattern("account", _ACCOUNT, "NAMESPACE/ACCOUNT")
 NAMESPACE = Pattern("namespace", NAMESPACE_NAME.pattern, "at most 63 lower-case letters, digits and '-'")
@@ -93,7 +102,7 @@ drivers = click.option(
     callback=_by_account,
     help="Say which driver an account is.",
 )
-output = click.option("-o", "--output", metavar="FILE", type=PATH, help="Write to this file.")
+output = click.option("-o", "--output", metavar="FILE", type=PATH, callback=_file_to_write, help="Write to this file.")
 complete = click.option(
     "--complete", is_flag=True, help="The files are the whole cluster: a kind that they lack is empty."
 )
@@ -103,7 +112,9 @@ default_namespace = click.option(
 
 
 def output_format(*choices: str) -> Callable[[F], F]:
-    return click.option("--format", "output_format", type=click.Choice(choices), default=choices[0], show_default=True)
+    return click.option(
+        "--format", "output_format", type=click.Choice(choices), default=choices[0], show_default=True, is_eager=True
+    )
 
 
 def source(command: F) -> F:

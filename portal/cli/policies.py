@@ -78,7 +78,7 @@ def try_policy(
     if not (proposal.policies or proposal.policy_bindings):
         raise InputError(f"no ValidatingAdmissionPolicy in {listing(map(display_name, proposed))}")
     earlier = _read(old, source["namespace"]) if old else None
-    with opened(**source, wanted=kinds.ADMISSION) as (state, *_):
+    with opened(**source, wanted=(*kinds.ADMISSION, kinds.SERVICE_ACCOUNTS)) as (state, *_):
         tryout = try_out(proposal, state, earlier)
     console.write(to_text(tryout.as_json()) if output_format == "json" else tryout_table(tryout), output)
     if tryout.incomplete or tryout.count(Verdict.CANNOT_EVALUATE):

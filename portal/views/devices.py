@@ -8,7 +8,8 @@ from django.http import Http404, HttpResponse
 from claims import kinds
 from claims.models import Device
 from claims.objects import DeviceId
-from portal import charts
+from claims.refs import Ref
+from portal import charts, finding_queries
 from portal import timeline_queries as queries
 from portal.timeline_filters import DeviceFilter
 from portal.views.period import period_of, with_inline_styles
@@ -19,7 +20,16 @@ _MOST_IN_A_ROW = 32
 _MOST_IN_ONE_POOL = 1000
 _MOST_BARS = 300
 _MOST_LANES = 25
-_LETTERS = {"admin-access": "A", "tainted": "T", "shared": "S", "allocated": "●", "free": "", "unknown": "?"}
+_MOST_FINDINGS = 10
+_LETTERS = {
+    "double-allocated": "!",
+    "admin-access": "A",
+    "tainted": "T",
+    "shared": "S",
+    "allocated": "●",
+    "free": "",
+    "unknown": "?",
+}
 # Puts gpu-2 before gpu-10.
 _BY_NUMBER = (Length("name"), F("name"))
 
@@ -89,6 +99,7 @@ def device_detail(visit: Visit, key: str) -> HttpResponse:
     else:
         raise Http404
     current = list(ever_held.filter(end=None).order_by("namespace", "name"))
+    holding_now = {Ref(kinds.DRA_GROUP, kinds.CLAIMS.name, one.namespace, one.name) for one in current}
     within = queries.during(period.since, period.until)
     held = ever_held.filter(within).order_by("-start", "pk")
     bars = [holding_mark(visit, holding, holding.namespace, period.until) for holding in held[:_MOST_BARS]]
@@ -100,6 +111,9 @@ def device_detail(visit: Visit, key: str) -> HttpResponse:
         device_id=device_id,
         holders=[f"{holding.namespace}/{holding.name}{' (admin)' * holding.admin_access}" for holding in current],
         under_admin=any(holding.admin_access for holding in current),
+        findings=finding_queries.open_in(user, cluster)
+        .filter(object_key__in=[ref.key for ref in holding_now])
+        .order_by(*finding_queries.WORST_FIRST)[:_MOST_FINDINGS],
         shown=device and queries.device_json(user, device),
         period=period,
         figure=charts.lanes_chart(lanes[:_MOST_LANES], bars, period.gaps, period.since, period.until) if bars else None,

@@ -12,8 +12,10 @@ from django.utils import timezone
 from django.views.decorators.http import require_POST
 
 from audit.findings import SEVERITIES
+from audit.wording import listing
 from claims.visibility import Audience
 from portal import queries
+from portal.exports import namespaces_of
 from portal.inputs.reports import ScheduleInput
 from portal.models import Delivery, ReportSchedule
 from portal.reports import cron, deliveries, mail, schedules
@@ -53,6 +55,13 @@ def schedule_list(visit: Visit) -> HttpResponse:
         may_schedule=visit.user.scope.writing.sees_cluster(visit.cluster.pk),
         has_mail_server=bool(settings.MAIL_SERVER),
     )
+
+
+def _warn_of_unknown_namespaces(visit: Visit, schedule: ReportSchedule) -> None:
+    clusters = queries.clusters(visit.user).filter(slug__in=schedule.clusters) if schedule.namespaces else ()
+    listed = [namespaces_of(visit.user, cluster) for cluster in clusters]
+    if unknown := [name for name in schedule.namespaces if all(s is not None and name not in s for s in listed)]:
+        messages.warning(visit.request, f"None of its clusters has a namespace called {listing(unknown)}.")
 
 
 def _cron_of(posted: QueryDict) -> str:
@@ -100,7 +109,8 @@ def edit_schedule(visit: Visit, id: int | None = None) -> HttpResponse:
         form = ScheduleInput(schedule, data=(shown := _posted(visit.request.POST)), context={"user": user})
         if form.is_valid():
             messages.success(visit.request, "The schedule is saved.")
-            return redirect("schedule", visit.cluster.slug, form.save().pk)
+            _warn_of_unknown_namespaces(visit, saved := form.save())
+            return redirect("schedule", visit.cluster.slug, saved.pk)
         errors = form.errors
     time, weekday = cron.daily_or_weekly(shown["cron"]) or ("08:00", "")
     choices = queries.clusters(Audience(user.scope.writing)).values_list("slug", flat=True)

@@ -41,6 +41,15 @@ def test_a_policy_that_matches_nothing_is_named_in_json_too(tmp_path):
     assert (report["results"], [one["policy"] for one in report["matched_nothing"]]) == ([], ["few"])
 
 
+def test_a_policy_for_an_account_that_does_not_exist_is_said_never_to_match(plane, tmp_path):
+    def idle(*beside):
+        report = try_policies(tmp_path, [*m.own_slices_only(), *beside], None, "--kubeconfig", plane.kubeconfig())
+        return report["matched_nothing"][0]["reason"]
+
+    assert idle().startswith("It can never match. It applies only to the service account dra/plugin")
+    assert "never" not in idle(m.service_account())
+
+
 def test_a_result_names_policy_binding_and_object(tmp_path):
     report = try_policies(tmp_path, m.bound(FEW, "Audit"), [m.scaled("web", 6), m.config_map("other")])
     (result,) = report["results"]

@@ -60,7 +60,7 @@ def test_a_name_like_a_formula_stays_text_in_a_spreadsheet():
 def test_the_matrix_leads_with_the_checks_and_folds_administrators():
     objects = json.dumps([*m.plugin(m.STATUS, m.own_node(m.GPU)), m.binding("root", "cluster-admin", m.group("ops"))])
     output = run("matrix", "-", stdin=objects).stdout
-    assert output.startswith("The 1.36 checks: unknown.")
+    assert output.startswith("The cluster's 1.36 checks: unknown.")
     assert [m.GPU, "dra/plugin", "own", "node", "cluster-wide"] in [line.split() for line in output.splitlines()]
     assert "Cluster administrators: ops" in output
     assert "Group ops" not in output
@@ -85,3 +85,21 @@ def test_auditing_files_imports_neither_django_nor_the_kubernetes_client(command
     imported = {line.rpartition("|")[2].strip().partition(".")[0] for line in done.stderr.splitlines()}
     assert "audit" in imported
     assert not imported & {"django", "kubernetes", "celery"}
+
+
+def test_a_format_given_to_the_output_flag_is_pointed_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    said = [run("rules", "-o", "json", *flags).stderr for flags in ((), ("--format", "json"))]
+    assert ("is --format json meant?" in said[0], said[1]) == (True, "")
+
+
+def test_before_the_checks_the_matrix_names_who_can_write_every_driver():
+    output = run("matrix", "-", "--driver", m.GPU, stdin=json.dumps(m.plugin(m.STATUS))).stdout
+    assert "1 subject can write every driver's status without the checks.\n  dra/plugin\n" in output
+
+
+def test_fix_says_on_standard_error_what_it_left_and_which_driver_is_unknown():
+    objects = json.dumps([*m.plugin(m.STATUS), m.device_class()])
+    assert "pass --driver dra/plugin=DRIVER" in run("fix", "-", stdin=objects).stderr
+    said = [run("fix", "-", f"--driver=dra/plugin={name}", stdin=objects).stderr for name in ("gpu.exmaple.com", m.GPU)]
+    assert (f"known drivers: {m.GPU}" in said[0], said[1]) == (True, "")

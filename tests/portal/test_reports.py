@@ -264,7 +264,7 @@ def test_a_bad_field_is_named(fields, cause):
 
 
 def test_the_form_takes_addresses_as_a_mail_program_copies_them_and_keeps_them_on_an_error():
-    scanned(NOTHING)
+    scanned([m.namespace("vision")])
     typed = '"Ops, Night" <ops@example.com>; sec@example.com\r\nOPS@example.com'
     form = {
         "name": "A",
@@ -277,7 +277,10 @@ def test_the_form_takes_addresses_as_a_mail_program_copies_them_and_keeps_them_o
     }
     refused = signed_in().post("/clusters/prod/reports/new/", form | {"timezone": "Mars"})
     assert (refused.status_code, "sec@example.com" in refused.text) == (400, True)
-    signed_in().post("/clusters/prod/reports/new/", form | {"timezone": "europe/paris"})
+    saved = signed_in().post(
+        "/clusters/prod/reports/new/", form | {"timezone": "europe/paris", "namespaces": "vison"}, follow=True
+    )
+    assert "None of its clusters has a namespace called vison." in saved.text
     made = ReportSchedule.objects.get()
     assert (made.recipients, made.cron, made.timezone) == (
         ["ops@example.com", "sec@example.com"],

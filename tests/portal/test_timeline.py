@@ -11,6 +11,7 @@ from claims.decode import decode
 from claims.errors import InputError
 from claims.events import record_sightings
 from claims.models import ClaimEvent, Cluster, Exposure, Holding, StatusWrite, Tracked
+from claims.objects import DeviceId
 from claims.sightings import Sighting, Source
 from tests.portal.clients import signed_in, with_token
 from tests.portal.fixtures import START, import_events
@@ -246,6 +247,10 @@ def test_each_device_has_one_status(snapshot):
     devices = get("devices")
     assert [device["status"] for device in devices] == ["admin-access", "tainted", "shared", "allocated", "free"]
     assert (devices[0]["node"], [claim["name"] for claim in devices[0]["claims"]]) == ("node-1", ["c", "a"])
+    snapshot([piece, *(m.allocated(m.claim(name, "team"), "gpu-0") for name in "de")])
+    (contested,) = get("devices", status="double-allocated")
+    page = signed_in().get(f"/clusters/prod/devices/{DeviceId(m.GPU, contested['pool'], 'gpu-0').key}/")
+    assert page.text.count("Two claims hold the same device") == 2
     snapshot([piece], "blind", refused=["ResourceClaim"])
     assert "unknown" in signed_in().get("/clusters/blind/devices/").text.split("</h1>")[0]
 
