@@ -81,9 +81,12 @@ def finding_json(user: Reader, finding: Finding) -> dict[str, Any]:
 def open_by_severity(user: Reader, of_clusters: Iterable[Cluster]) -> dict[int, dict[str, int]]:
     """For each cluster's id, a count for every severity, worst first."""
     tallies = {cluster.pk: {severity.value: 0 for severity in reversed(Severity)} for cluster in of_clusters}
-    rows = Finding.objects.visible_to(user).open().filter(cluster__in=list(tallies))
-    for cluster_id, severity, number in rows.values_list("cluster", "severity").annotate(Count("pk")):
-        tallies[cluster_id][severity] = number
+    rows = Finding.objects.visible_to(user).filter(cluster__in=list(tallies))
+    # Every page shows this. Taking off the few that are waived is quicker than asking of each finding whether it is.
+    unresolved = rows.unresolved().values_list("cluster", "severity").annotate(number=Count("pk"))
+    waived = rows.waived().values_list("cluster", "severity").annotate(number=-Count("pk"))
+    for cluster_id, severity, number in unresolved.union(waived, all=True):
+        tallies[cluster_id][severity] += number
     return tallies
 
 
